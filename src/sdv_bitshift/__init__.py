@@ -1,0 +1,26 @@
+"""Fast, faithful tabular synthesis for SDV."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sdv_bitshift.synthesizers.trbd import TRBDSynthesizer
+    from sdv_bitshift.transformers.resbit import ResBitEncoder
+
+__all__ = ["ResBitEncoder", "TRBDSynthesizer"]
+
+# The hosts import this package while they load, so importing them here would be circular.
+_HOMES = {
+    "ResBitEncoder": "transformers.resbit",
+    "TRBDSynthesizer": "synthesizers.trbd",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

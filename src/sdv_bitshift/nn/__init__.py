@@ -1,0 +1,1 @@
+"""What every network shares: device, precision, optimiser and the training loop."""

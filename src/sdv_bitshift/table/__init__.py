@@ -1,0 +1,1 @@
+"""A DataFrame as arrays and back: column formats, codecs, links and rules."""

@@ -1,0 +1,39 @@
+"""Random draws that are spread evenly, so that a sample keeps its long tail."""
+
+import numpy as np
+
+from sdv_bitshift.table.formats import Floats, Ints
+
+
+class Urns:
+    """Weighted items, each in one of several urns that are numbered from 0."""
+
+    def __init__(self, urn_of_item: Ints, weights: Floats) -> None:
+        self._items = np.argsort(urn_of_item, kind="stable")
+        self._weight_below = np.append(0, weights[self._items].cumsum())
+        self._starts = np.append(0, np.bincount(urn_of_item).cumsum())
+
+    def draw(self, urns: Ints, positions: Floats) -> Ints:
+        """The item at each position, in [0, 1), of each urn's weight."""
+        first, end = self._starts[urns], self._starts[urns + 1]
+        if len(self._starts) > len(self._items):
+            return self._items[first]
+        low, high = self._weight_below[first], self._weight_below[end]
+        found = np.searchsorted(self._weight_below, low + positions * (high - low), side="right")
+        return self._items[(found - 1).clip(first, end - 1)]
+
+
+def even_uniforms(n_rows: int, rng: np.random.Generator) -> Floats:
+    """Uniform numbers, one in each of ``n_rows`` equal steps, in random order."""
+    return (rng.permutation(n_rows) + rng.random()) / max(n_rows, 1)
+
+
+def even_uniforms_within(groups: Ints, rng: np.random.Generator) -> Floats:
+    """``even_uniforms`` for the rows of each group."""
+    sizes = np.bincount(groups)
+    shuffled = rng.permutation(len(groups))
+    # Small integers sort by radix, many times faster.
+    keys = groups[shuffled].astype(np.min_scalar_type(len(sizes)))
+    ranks = np.empty(len(groups))
+    ranks[shuffled[np.argsort(keys, kind="stable")]] = np.arange(len(groups))
+    return (ranks + (rng.random(len(sizes)) - (sizes.cumsum() - sizes))[groups]) / sizes[groups]

@@ -1,0 +1,35 @@
+"""A pandas dtype as plain values, for saved files."""
+
+from typing import Any
+
+import pandas as pd
+
+PlainDtype = str | dict[str, Any]
+
+
+def describe_dtype(dtype: Any) -> PlainDtype:
+    if isinstance(dtype, pd.CategoricalDtype):
+        return {
+            "levels": dtype.categories.to_numpy(),
+            "level_dtype": describe_dtype(dtype.categories.dtype),
+            "ordered": bool(dtype.ordered),
+        }
+    if isinstance(dtype, pd.StringDtype):
+        return "str" if dtype.name == "str" else f"string[{dtype.storage}]"
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return {"unit": dtype.unit, "zone": dtype.tz}
+    if isinstance(dtype, pd.ArrowDtype):
+        # Arrow's names do not round-trip: "string[pyarrow]" parses as another dtype.
+        return {"arrow_type": dtype.pyarrow_dtype}
+    return str(dtype)
+
+
+def build_dtype(plain: PlainDtype) -> Any:
+    if isinstance(plain, str):
+        return pd.api.types.pandas_dtype(plain)
+    if "zone" in plain:
+        return pd.DatetimeTZDtype(plain["unit"], plain["zone"])
+    if "arrow_type" in plain:
+        return pd.ArrowDtype(plain["arrow_type"])
+    levels = pd.Index(plain["levels"], dtype=build_dtype(plain["level_dtype"]), tupleize_cols=False)
+    return pd.CategoricalDtype(levels, plain["ordered"])

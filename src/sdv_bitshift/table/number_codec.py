@@ -1,0 +1,182 @@
+"""Numbers as quantiles. Values that many share stay exact; all others blur into intervals."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from sdv_bitshift.table.codec import MAX_CLASSES, Codec, Features, Tally, signed_bits
+from sdv_bitshift.table.formats import Flags, Floats, Ints
+from sdv_bitshift.table.identities import MIN_IDENTITIES
+
+SCORE_LIMIT = 5.0
+_FINEST_SCORE_WINDOW = 0.002
+_N_INTERVALS = 1_000
+_MIN_SPIKE_ROWS = 10
+
+
+@dataclass(eq=False)
+class NumberCodec(Codec, kind="number codec"):
+    """A sorted run of pieces, each a point or an interval. Missing, if it occurs, is the last class.
+
+    A cell's *score* is the standard normal quantile of its rank among the cells that are present.
+    """
+
+    lows: Floats
+    highs: Floats
+    weights: Floats
+    class_of_piece: Ints
+    n_missing: int
+
+    @classmethod
+    def learn(cls, tally: Tally, n_bins: int) -> Self:
+        present = ~np.isnan(tally.values)
+        values, rows = tally.values[present], tally.rows[present]
+        lows, highs = _pieces(values, tally.identities[present])
+        weights = np.bincount(_nearest_piece(lows, highs, values), rows, len(lows))
+        classes = _classes(lows == highs, weights, n_bins)
+        return cls(lows, highs, weights, classes, int(tally.rows[~present].sum()))
+
+    @cached_property
+    def class_shares(self) -> Floats:
+        weights = np.bincount(self.class_of_piece, self.weights)
+        weights = np.append(weights, self.n_missing) if self.n_missing else weights
+        return weights / weights.sum()
+
+    @cached_property
+    def class_ranks(self) -> Floats:
+        """The rank at which each class starts, then 1. The missing class is empty, at 1."""
+        ranks = np.append(0, np.bincount(self.class_of_piece, self.weights).cumsum())
+        ranks = ranks / self.weights.sum()
+        return np.append(ranks, 1.0) if self.n_missing else ranks
+
+    def classes(self, cells: Floats) -> Ints:
+        missing_class = len(self.class_shares) - 1 if self.n_missing else -1
+        pieces = _nearest_piece(self.lows, self.highs, cells)
+        return np.where(np.isnan(cells), missing_class, self.class_of_piece[pieces])
+
+    def features(self, cells: Floats) -> Features:
+        """The score, the value in standard units, and the ResBit code of a spike or of missing."""
+        missing = np.isnan(cells)
+        pieces = _nearest_piece(self.lows, self.highs, cells)
+        features = self._features_of_piece.take(np.where(missing, -1, pieces), axis=0)
+        centre, spread = self._centre_and_spread
+        features[:, 0] = np.where(missing, 0, to_score(self._ranks(cells, pieces)))
+        features[:, 1] = np.where(missing, 0, 2 * np.arcsinh((cells - centre) / (2 * spread)))
+        return features.clip(-SCORE_LIMIT, SCORE_LIMIT, out=features)
+
+    def windows(self, cells: Floats) -> Features:
+        """The scores that each cell spans, and its class's weight over that span's, ``(n_rows, 3)``."""
+        pieces = _nearest_piece(self.lows, self.highs, cells)
+        is_point = (self.lows == self.highs)[pieces]
+        ranks = self._ranks(cells, pieces)
+        low = to_score(np.where(is_point, self._rank_below[pieces], ranks))
+        high = to_score(np.where(is_point, self._rank_below[pieces + 1], ranks))
+        padding = np.maximum(_FINEST_SCORE_WINDOW - (high - low) / 2, 0)
+        low, high = low - padding, high + padding
+        class_weight = np.diff(self.class_ranks)[self.class_of_piece[pieces]]
+        windows = np.stack([low, high, class_weight / (ndtr(high) - ndtr(low))], axis=1)
+        return np.where(np.isnan(cells)[:, None], 0, windows).astype(np.float32)
+
+    def decode(self, classes: Ints, positions: Floats) -> Floats:
+        starts, ends = self.class_ranks[classes], self.class_ranks[classes + 1]
+        ranks = starts + positions.clip(1e-6, 1 - 1e-6) * (ends - starts)
+        pieces = np.searchsorted(self._rank_below[1:-1], ranks)
+        below, above = self._rank_below[pieces], self._rank_below[pieces + 1]
+        lows, highs = self.lows[pieces], self.highs[pieces]
+        cells = lows + (ranks - below) / (above - below) * (highs - lows)
+        return np.where(starts == ends, np.nan, cells)
+
+    def _ranks(self, cells: Floats, pieces: Ints) -> Floats:
+        lows, widths = self.lows[pieces], (self.highs - self.lows)[pieces]
+        along = np.divide(cells - lows, widths, out=np.full(len(cells), 0.5), where=widths > 0)
+        return self._rank_below[pieces] + along.clip(0, 1) * np.diff(self._rank_below)[pieces]
+
+    @cached_property
+    def _rank_below(self) -> Floats:
+        return np.append(0, self.weights.cumsum()) / self.weights.sum()
+
+    @cached_property
+    def _centre_and_spread(self) -> tuple[float, float]:
+        middles = (self.lows + self.highs) / 2
+        centre = np.average(middles, weights=self.weights)
+        return centre, 1.25 * np.average(np.abs(middles - centre), weights=self.weights) or 1.0
+
+    @cached_property
+    def _features_of_piece(self) -> Features:
+        """A row for each piece and one for missing, with the first two features left open."""
+        alone = np.bincount(self.class_of_piece)[self.class_of_piece] == 1
+        is_spike = np.append(alone & (self.lows == self.highs), self.n_missing > 0)
+        # Other pieces get no code: the steps between codes would hide smooth relations.
+        numbers = np.where(is_spike, is_spike.cumsum() - is_spike[:-1].all(), 0)
+        bits = signed_bits(numbers.max() + 1)[numbers] if numbers.any() else numbers[:, None][:, :0]
+        return np.pad(bits.astype(np.float32), ((0, 0), (2, 0)))
+
+
+def to_score(ranks: Floats) -> Floats:
+    return ndtri(ranks).clip(-SCORE_LIMIT, SCORE_LIMIT)
+
+
+def _nearest_piece(lows: Floats, highs: Floats, cells: Floats) -> Ints:
+    return np.searchsorted(highs[:-1] / 2 + lows[1:] / 2, cells)
+
+
+def _pieces(values: Floats, identities: Ints) -> tuple[Floats, Floats]:
+    """Points and intervals that cover the values. One too lonely for either joins its neighbour."""
+    typically_repeat = np.median(identities) >= 2 and identities.sum() >= 4 * MIN_IDENTITIES
+    is_point = identities >= (
+        2 if typically_repeat else max(MIN_IDENTITIES, identities.sum() / _N_INTERVALS * 2)
+    )
+    is_blurred = ~is_point
+    if typically_repeat:
+        # These may be codes, and a number between two codes is no code: blur only the tails.
+        first, last = np.flatnonzero(is_point)[[0, -1]]
+        is_blurred[first:last] = False
+    below = np.append(0, identities.cumsum())
+    even_ranks = np.linspace(0, 1, _N_INTERVALS // 2)
+    even_scores = ndtr(np.linspace(-SCORE_LIMIT, SCORE_LIMIT, _N_INTERVALS // 2))
+    cuts = np.unique(np.searchsorted(below, np.append(even_ranks, even_scores) * below[-1]))
+    pieces = [(value, value) for value in values[is_point]]
+    for start, stop in _runs(values, is_blurred):
+        if below[stop] - below[start] >= MIN_IDENTITIES:
+            pieces += _intervals(values, below, cuts, start, stop)
+    if not pieces:
+        pieces = _intervals(values, below, cuts, 0, len(values))
+    lows, highs = np.array(sorted(pieces)).T
+    return lows, highs
+
+
+def _runs(values: Floats, is_blurred: Flags) -> list[tuple[int, int]]:
+    """Stretches of blurred values, broken at gaps that dwarf the spacing on both sides."""
+    reach = 10
+    padded = np.pad(values, reach, mode="edge")
+    spacing = (values - padded[: -2 * reach])[:-1] + (padded[2 * reach :] - values)[1:]
+    is_gap = (np.diff(values) > 3 * spacing) & (len(values) > reach)
+    breaks = np.flatnonzero(is_gap | (is_blurred[1:] != is_blurred[:-1])) + 1
+    return [run for run in pairwise([0, *breaks, len(values)]) if is_blurred[run[0]]]
+
+
+def _intervals(
+    values: Floats, below: Ints, cuts: Ints, start: int, stop: int
+) -> list[tuple[float, float]]:
+    """Split a run into intervals of enough identities each, whose edges are nobody's value."""
+    kept = [start]
+    for cut in cuts[(cuts > start) & (cuts < stop)].tolist():
+        if min(below[cut] - below[kept[-1]], below[stop] - below[cut]) >= MIN_IDENTITIES:
+            kept.append(cut)
+    inner = np.array(kept[1:], dtype=np.int64)
+    first, last = values[start : [*kept, stop][1]], values[kept[-1] : stop]
+    low = max(first.mean() - 2 * first.std(), first[:2].mean() if len(first) > 2 else first[0])
+    high = min(last.mean() + 2 * last.std(), last[-2:].mean() if len(last) > 2 else last[-1])
+    return list(pairwise([low, *(values[inner - 1] / 2 + values[inner] / 2), high]))
+
+
+def _classes(is_point: Flags, weights: Floats, n_bins: int) -> Ints:
+    """Bins of about equal weight, around the spikes, which are classes of their own."""
+    is_few = len(weights) <= MAX_CLASSES
+    is_spike = is_point & (weights >= max(_MIN_SPIKE_ROWS, 0 if is_few else weights.sum() / MAX_CLASSES))
+    bins = ((weights.cumsum() - weights / 2) / weights.sum() * n_bins).astype(np.int64)
+    return np.append(0, ((np.diff(bins) > 0) | is_spike[1:] | is_spike[:-1]).cumsum())

@@ -1,0 +1,89 @@
+"""Numbers that spell a real date, or a time on a clock."""
+
+from dataclasses import dataclass
+from itertools import islice, product
+
+import numpy as np
+
+from sdv_bitshift.table.formats import Flags, Floats
+from sdv_bitshift.table.rules.rule import Evidence, Rule
+
+_MONTH_LENGTHS = np.array([31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
+_MAX_DATE_TRIALS = 200
+
+
+@dataclass(eq=False)
+class RealDate(Rule, kind="date rule"):
+    """``columns`` are the day, the month and, if there is one, the year."""
+
+    title = "date"
+
+    def holds(self, cells: Floats) -> Flags:
+        return ~(cells[0] > self._last_day(cells))
+
+    def describe(self, names: list[str]) -> str:
+        return f"{', '.join(reversed(names))} make a real date"
+
+    def repair(self, cells: Floats, place: int) -> Floats:
+        return cells[place] if place else np.minimum(cells[0], self._last_day(cells))
+
+    @staticmethod
+    def _last_day(cells: Floats) -> Floats:
+        month = np.nan_to_num(cells[1], nan=1).clip(1, 12).astype(np.int64)
+        year = np.nan_to_num(cells[2]) if len(cells) > 2 else np.zeros(len(month))
+        is_leap = (year % 4 == 0) & ((year % 100 != 0) | (year % 400 == 0))
+        return _MONTH_LENGTHS[month - 1] - ((month == 2) & ~is_leap)
+
+
+@dataclass(eq=False)
+class ClockTime(Rule, kind="clock rule"):
+    """A number such as 1359, whose last two digits are minutes."""
+
+    title = "clock"
+
+    def holds(self, cells: Floats) -> Flags:
+        return ~(cells[0] % 100 >= 60)
+
+    def describe(self, names: list[str]) -> str:
+        return f"{names[0]} is a clock time"
+
+    def repair(self, cells: Floats, place: int) -> Floats:
+        return np.where(self.holds(cells), cells[0], cells[0] // 100 * 100 + 59)
+
+
+def find_dates(evidence: Evidence, columns: list[int]) -> list[RealDate]:
+    months, years = _spanning(evidence, columns, 1, 12), _spanning(evidence, columns, 1000, 2999)
+    days = [column for column in _spanning(evidence, columns, 1, 31) if column not in months]
+    dates = []
+    for day, month in islice(product(days, months), _MAX_DATE_TRIALS):
+        date = RealDate([day, month], 0)
+        if evidence.supports(date):
+            # Only 29 February speaks for or against a year, so the nearest column is preferred.
+            nearest_first = sorted(years, key=lambda year: abs(year - month))
+            with_years = (RealDate([day, month, year], 0) for year in nearest_first)
+            dates.append(next(filter(evidence.supports, with_years), date))
+    return dates
+
+
+def find_clocks(evidence: Evidence, columns: list[int]) -> list[ClockTime]:
+    clocks = []
+    for column in _spanning(evidence, columns, 0, 2400):
+        tally = evidence.tallies[column]
+        hours, minutes = np.divmod(tally.values, 100)
+        # Round numbers, such as prices in fifties, and the first hour say nothing.
+        n_telling = ((minutes % 50 > 0) & (hours > hours[0]) & (hours < np.nanmax(hours))).sum()
+        exceptions = int(tally.rows[minutes >= 60].sum())
+        if n_telling >= 25 and exceptions <= min(evidence.handful, n_telling / 25):
+            clocks.append(ClockTime([column], 0))
+    return clocks
+
+
+def _spanning(evidence: Evidence, columns: list[int], lowest: int, highest: int) -> list[int]:
+    """The columns of whole numbers in this range, but for a handful of rows."""
+
+    def strays(column: int) -> int:
+        tally = evidence.tallies[column]
+        values = tally.values
+        return tally.rows[(values < lowest) | (values > highest) | (values % 1 > 0)].sum()
+
+    return [column for column in columns if strays(column) <= evidence.handful]

@@ -1,0 +1,112 @@
+"""Run every search, and settle which links and rules to keep."""
+
+import warnings
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sdv_bitshift.table.codec import Tally
+from sdv_bitshift.table.formats import Flags, Ints
+from sdv_bitshift.table.identities import Identities
+from sdv_bitshift.table.rules.calendar import find_clocks, find_dates
+from sdv_bitshift.table.rules.link_search import LinkSearch
+from sdv_bitshift.table.rules.links import Determines, Link, find_determined, store_links
+from sdv_bitshift.table.rules.missing import find_missing
+from sdv_bitshift.table.rules.order import find_orders
+from sdv_bitshift.table.rules.rule import MIN_IDENTITIES_FOR_RULES, Evidence, Rule
+from sdv_bitshift.table.rules.sums import find_sums
+
+_MAX_SEARCH_CELLS = 8_000_000
+_MAX_SEARCH_ROWS = 500_000
+
+
+@dataclass
+class Findings:
+    links: list[tuple[Link, Ints]] = field(default_factory=list)
+    """The links to draw from, each with every row's place among its combinations."""
+    rules: list[Rule] = field(default_factory=list)
+    """What to check in each sampled row."""
+    implied: list[Determines] = field(default_factory=list)
+    """What the links keep without a check."""
+
+
+def discover(
+    names: list[str],
+    tallies: list[Tally],
+    measures: list[str | None],
+    measurements: set[int],
+    identities: Identities,
+    ignored: Collection[str],
+    rng: np.random.Generator,
+) -> Findings:
+    """``measures`` says what each column measures; ``measurements`` are the many-valued numbers."""
+    max_rows = min(_MAX_SEARCH_CELLS // len(tallies), _MAX_SEARCH_ROWS)
+    evidence = Evidence.gather(tallies, identities, max_rows, rng)
+    if evidence.n_identities < MIN_IDENTITIES_FOR_RULES:
+        return Findings()
+    unmet = set(ignored)
+
+    def is_wanted(rule: Rule) -> bool:
+        unmet.discard(rule.name(names))
+        return rule.name(names) not in ignored
+
+    varying = [column for column, tally in enumerate(tallies) if len(tally.values) > 1]
+    drawn, loops = LinkSearch(evidence, varying, measurements).run()
+    drawn, loops = (
+        [group for group in groups if is_wanted(Link(group, 0, np.empty(0)))]
+        for groups in (drawn, loops)
+    )
+    implied: dict[str, Determines] = {}
+    for group in drawn:
+        for determined in find_determined(evidence, group):
+            if not is_wanted(determined) and determined.columns[1] in group:
+                group.remove(determined.columns[1])
+            implied[determined.name(names)] = determined
+    drawn = [group for group in drawn if len(group) > 1]
+    kept = [rule for rule in implied.values() if any(_is_within(rule, group) for group in drawn)]
+    linked = {column for group in drawn for column in group}
+    rules = list(filter(is_wanted, _find_rules(evidence, varying, measures, linked)))
+    if unmet:
+        warnings.warn(f"'ignore_rules' names rules that were not found: {sorted(unmet)}.", stacklevel=2)
+
+    lawful = _count_exceptions([*kept, *rules], drawn + loops, tallies)
+    links = store_links(drawn, tallies, identities, lawful[: len(drawn)])
+    for group, rows in zip(loops, lawful[len(drawn) :], strict=True):
+        rules += [link for link, _ in store_links([group], tallies, identities, [rows])]
+    return Findings(links, rules, kept)
+
+
+def _find_rules(
+    evidence: Evidence, varying: list[int], measures: list[str | None], linked: set[int]
+) -> list[Rule]:
+    # A constant year still says whether February has 29 days.
+    numbers = [
+        column
+        for column, measure in enumerate(measures)
+        if measure == "number" and not np.isnan(evidence.tallies[column].values[0])
+    ]
+    measured = [column for column in varying if measures[column]]
+    rules: list[Rule] = [*find_sums(evidence, measured, linked)] if len(measured) > 1 else []
+    for measure in sorted(set(filter(None, (measures[column] for column in measured)))):
+        rules += find_orders(evidence, [c for c in measured if measures[c] == measure])
+    rules += find_missing(evidence, varying)
+    return [*rules, *find_dates(evidence, numbers), *find_clocks(evidence, numbers)]
+
+
+def _count_exceptions(
+    rules: list[Rule], groups: list[list[int]], tallies: list[Tally]
+) -> list[Flags]:
+    """Set each rule's exceptions, and mark the rows that break no rule within each group."""
+    lawful = [np.ones(len(tallies[0].codes), dtype=bool) for _ in groups]
+    for rule in rules:
+        holds = rule.holds(np.stack([tallies[column].cells for column in rule.columns]))
+        rule.exceptions = int((~holds).sum())
+        for group, rows in zip(groups, lawful, strict=True):
+            if _is_within(rule, group):
+                rows &= holds
+    return lawful
+
+
+def _is_within(rule: Rule, group: list[int]) -> bool:
+    return set(rule.columns) <= set(group)

@@ -1,0 +1,178 @@
+"""Find the groups of columns whose combinations repeat."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from sdv_bitshift.table.formats import Floats, Ints
+from sdv_bitshift.table.identities import join
+from sdv_bitshift.table.rules.links import determines
+from sdv_bitshift.table.rules.rule import Evidence
+
+# The most rows that may hold a combination of their own. Real rows that are yet to come bring a
+# new combination about as often.
+_LONELY_WITH_CATEGORY = 0.05
+import os
+_LONELY_WITH_MEASUREMENT = float(os.environ.get('LM',0.025))
+_LONELY_WHEN_DETERMINED = 0.5
+_LONELY_IN_MINORITY = 0.2
+_LONELY_IN_CHECK = 0.002
+
+_MIN_SHUFFLE_GROWTH = 2.0
+_SCREENING_ROWS = 30_000
+_SCREENING_PAIRS = 2_000
+_MAX_JOINT_CAUSES = 300
+_TRIALS_PER_COLUMN = 8
+
+
+@dataclass(frozen=True)
+class _Group:
+    columns: list[int]
+    codes: Ints
+    size: int
+    lonely_rows: Ints
+
+    @property
+    def lonely(self) -> float:
+        return len(self.lonely_rows) / len(self.codes)
+
+
+class LinkSearch:
+    """Grows each link from a pair of columns, one column at a time.
+
+    A link overlaps earlier ones only within one of them, so that they can be drawn in a chain.
+    """
+
+    def __init__(self, evidence: Evidence, columns: list[int], measurements: set[int]) -> None:
+        self._evidence = evidence
+        self._measurements = measurements
+        singles = [self._group([c], evidence.tallies[c].codes) for c in columns]
+        self._singles = {g.columns[0]: g for g in singles if g.lonely <= _LONELY_WHEN_DETERMINED}
+        self._columns = np.array(list(self._singles), dtype=np.int64)
+        self._head = np.array([g.codes[:_SCREENING_ROWS] for g in self._singles.values()])
+        shares = [evidence.tallies[column].rows / evidence.n_rows for column in self._singles]
+        self._chance = np.array([share @ share for share in shares])
+        self._drawn: list[list[int]] = []
+        self._covered: set[int] = set()
+
+    def run(self) -> tuple[list[list[int]], list[list[int]]]:
+        """The groups to draw from counts, in order, and the pairs that close loops among them."""
+        seeds = self._seeds()[: _TRIALS_PER_COLUMN * len(self._singles)]
+        loops: list[list[int]] = []
+        while seeds:
+            # Extend a chain before starting another, or the two could not be joined later.
+            seed = next((s for s in seeds if self._covered.intersection(s)), seeds[0])
+            seeds.remove(seed)
+            if any(set(seed) <= set(group) for group in self._drawn + loops):
+                continue
+            group = self._extend(self._joined(seed[:-1]), seed[-1])
+            if group is None:
+                continue
+            if self._fits_chain(seed):
+                self._drawn.append(sorted(self._grow(group).columns))
+                self._covered.update(self._drawn[-1])
+            elif group.lonely <= _LONELY_IN_CHECK:
+                loops.append(sorted(seed))
+        return self._drawn, loops
+
+    def _seeds(self) -> list[list[int]]:
+        """Columns and one that they tell much about: categories first, then the closest."""
+        ranked = [
+            ((column in self._measurements) + (other in self._measurements), -pull, [column, other])
+            for column, group in self._singles.items()
+            for other, pull in self._attracted(group.codes, [column]).items()
+        ]
+        seeds = {frozenset(seed): seed for *_, seed in sorted(ranked)[::-1]}
+        return [seed for *_, seed in sorted(ranked) if seeds[frozenset(seed)] is seed] + [
+            [*causes, other]
+            for causes, codes in self._joint_causes()
+            for other, pull in self._attracted(codes, causes).items()
+            if pull > 0.99 and not any(frozenset((c, other)) in seeds for c in causes)
+        ]
+
+    def _joint_causes(self) -> list[tuple[list[int], Ints]]:
+        """Pairs that might together determine a column that neither tells much about alone."""
+        sizes = [group.size for group in self._singles.values()]
+        small = [i for i, size in enumerate(sizes) if size**2 <= self._evidence.n_rows]
+        pairs = list(combinations(small, 2))
+        if len(pairs) > _MAX_JOINT_CAUSES:
+            return []
+        return [(self._columns[[i, j]].tolist(), join(*self._head[[i, j]])) for i, j in pairs]
+
+    def _attracted(self, codes: Ints, own: list[int]) -> dict[int, float]:
+        """The columns in which rows with equal ``codes`` agree far more often than others do."""
+        codes = codes[:_SCREENING_ROWS]
+        order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
+        twins = np.flatnonzero(np.diff(codes[order]) == 0)
+        twins = twins[:: len(twins) // _SCREENING_PAIRS + 1]
+        if not len(twins):
+            return {}
+        agreement: Floats = (self._head[:, order[twins]] == self._head[:, order[twins + 1]]).mean(1)
+        pull = (agreement - self._chance) / (1 - self._chance + 1e-12)
+        is_clear = agreement - self._chance > 4 * np.sqrt(
+            self._chance * (1 - self._chance) / len(twins)
+        )
+        is_strong = is_clear & (agreement > 1.5 * self._chance)
+        chosen = np.flatnonzero((is_strong | (pull > 0.8)) & ~np.isin(self._columns, own))
+        return dict(zip(self._columns[chosen].tolist(), pull[chosen].tolist(), strict=True))
+
+    def _grow(self, group: _Group) -> _Group:
+        """Add what links to the group: categories before measurements, the tightest first."""
+        refused: set[int] = set()
+        while True:
+            pulls = self._attracted(group.codes, group.columns)
+            for column in sorted(pulls, key=lambda c: (c in self._measurements, -pulls[c])):
+                if column in refused or not self._fits_chain([*group.columns, column]):
+                    continue
+                if grown := self._extend(group, column):
+                    group = grown
+                    break
+                refused.add(column)
+            else:
+                return group
+
+    def _extend(self, group: _Group, column: int) -> _Group | None:
+        """The group with one more column, if that column is linked to it."""
+        single = self._singles[column]
+        grown = self._group([*group.columns, column], join(group.codes, single.codes))
+        coarse, fine = sorted((group, single), key=lambda part: part.size)
+        is_measured = not self._measurements.isdisjoint(grown.columns)
+        limit = _LONELY_WITH_MEASUREMENT if is_measured else _LONELY_WITH_CATEGORY
+        repeats = grown.lonely <= limit
+        if not all(self._spares_minority(grown, self._singles[c]) for c in grown.columns):
+            return None
+        if (
+            grown.size <= fine.size + self._evidence.handful
+            and (repeats or not self._measurements.issuperset(fine.columns))
+            and determines(self._evidence, fine.codes, coarse.codes)
+        ):
+            return grown
+        if not repeats:
+            return None
+        shuffled_size = join(group.codes, np.roll(single.codes, 1)).max() + 1
+        is_sparse = shuffled_size >= max(_MIN_SHUFFLE_GROWTH * grown.size, grown.size + 10)
+        return grown if is_sparse else None
+
+    def _spares_minority(self, group: _Group, member: _Group) -> bool:
+        """Whether the member's rarer values would survive, such as the frauds among payments."""
+        tally = self._evidence.tallies[member.columns[0]]
+        lonely_values = member.codes[group.lonely_rows]
+        n_lost = (lonely_values != tally.rows.argmax()).sum()
+        is_measured = member.columns[0] in self._measurements
+        limit = _LONELY_IN_MINORITY if is_measured or member.size == 2 else _LONELY_WHEN_DETERMINED
+        return bool(n_lost <= limit * (tally.rows.sum() - tally.rows.max()))
+
+    def _fits_chain(self, columns: list[int]) -> bool:
+        shared = self._covered.intersection(columns)
+        return not shared or any(shared <= set(group) for group in self._drawn)
+
+    def _joined(self, columns: list[int]) -> _Group:
+        if len(columns) == 1:
+            return self._singles[columns[0]]
+        return self._group(columns, join(*(self._singles[column].codes for column in columns)))
+
+    def _group(self, columns: list[int], codes: Ints) -> _Group:
+        identities = self._evidence.identities.count(codes)
+        lonely_rows = np.flatnonzero((identities == 1)[codes])
+        return _Group(columns, codes, int((identities > 0).sum()), lonely_rows)

@@ -1,0 +1,148 @@
+"""Links: columns that only occur in known combinations, and the counts that they are drawn from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, permutations
+
+import numpy as np
+
+from sdv_bitshift.table.codec import Tally, find_places, sorted_codes
+from sdv_bitshift.table.formats import Flags, Floats, Ints
+from sdv_bitshift.table.identities import MIN_IDENTITIES, Identities, join, join_all
+from sdv_bitshift.table.rules.rule import Evidence, Rule
+
+
+@dataclass(eq=False)
+class Link(Rule, kind="link"):
+    title = "link"
+
+    combinations: Floats
+    """``(len(columns), n_combinations)``, sorted. Each belongs to at least two identities."""
+
+    def holds(self, cells: Floats) -> Flags:
+        return self.match(cells, list(range(len(self.columns))))[1] >= 0
+
+    def describe(self, names: list[str]) -> str:
+        return f"{', '.join(names)} are linked"
+
+    def match(self, cells: Floats, places: list[int]) -> tuple[Ints, Ints]:
+        """Number the keys that the columns at ``places`` form, of which ``cells`` are rows.
+
+        Returns each combination's key, and each row's, or -1 where no combination has it.
+        """
+        n_combinations = self.combinations.shape[1]
+        stacked = [np.zeros(n_combinations + cells.shape[1], dtype=np.int64)]
+        for place, column in zip(places, cells, strict=True):
+            codes, values = self._coded[place]
+            stacked.append(np.append(codes, find_places(values, column)) + 1)
+        stored, asked = np.split(join_all(stacked), [n_combinations])
+        return stored, np.where(asked > stored.max(), -1, asked)
+
+    def n_values(self, place: int) -> int:
+        return len(self._coded[place][1])
+
+    @cached_property
+    def _coded(self) -> list[tuple[Ints, Floats]]:
+        return [sorted_codes(column) for column in self.combinations]
+
+
+@dataclass(eq=False)
+class Determines(Rule, kind="determines rule"):
+    """The first column fixes the second. The link that has them both keeps this rule."""
+
+    title = "determines"
+
+    def holds(self, cells: Floats) -> Flags:
+        """Whether each row has the value that is usual, among these rows, for its first cell."""
+        return is_usual(*(sorted_codes(column)[0] for column in cells))
+
+    def describe(self, names: list[str]) -> str:
+        return f"{names[0]} determines {names[1]}"
+
+
+def is_usual(cause: Ints, effect: Ints) -> Flags:
+    pairs = join(cause, effect)
+    counts = np.bincount(pairs)
+    cause_of_pair = np.empty(len(counts), dtype=np.int64)
+    cause_of_pair[pairs] = cause
+    usual_pair = np.zeros(cause.max() + 1, dtype=np.int64)
+    np.maximum.at(usual_pair, cause_of_pair, counts * len(counts) + np.arange(len(counts)))
+    return pairs == (usual_pair % len(counts))[cause]
+
+
+def determines(evidence: Evidence, cause: Ints, effect: Ints) -> bool:
+    exceptions = int((~is_usual(cause, effect)).sum())
+    return exceptions <= evidence.handful and evidence.is_beyond_chance(
+        exceptions, (~is_usual(cause, np.roll(effect, 1))).sum()
+    )
+
+
+def find_determined(evidence: Evidence, group: list[int]) -> list[Determines]:
+    tallies = evidence.tallies
+    return [
+        Determines([cause, effect], 0)
+        for cause, effect in permutations(group, 2)
+        if len(tallies[cause].values) + evidence.handful >= len(tallies[effect].values)
+        and determines(evidence, tallies[cause].codes, tallies[effect].codes)
+    ]
+
+
+def store_links(
+    groups: list[list[int]], tallies: list[Tally], identities: Identities, lawful: list[Flags]
+) -> list[tuple[Link, Ints]]:
+    """Each group's link, with each row's place among its combinations, or -1.
+
+    ``lawful`` marks, for each group, the rows that break no rule within it.
+    """
+    codes = [join_all([tallies[column].codes for column in group]) for group in groups]
+    kept = [
+        ok & (identities.count(code) >= 2)[code] for code, ok in zip(codes, lawful, strict=True)
+    ]
+    _drop_dead_ends(groups, tallies, kept)
+    links = []
+    for group, code, rows in zip(groups, codes, kept, strict=True):
+        if not rows.any():
+            continue
+        example = np.full(code.max() + 1, -1)
+        example[code[rows]] = np.flatnonzero(rows)
+        example = example[example >= 0]
+        example = example[np.lexsort([tallies[column].codes[example] for column in group[::-1]])]
+        place = np.full(code.max() + 1, -1)
+        place[code[example]] = np.arange(len(example))
+        stored = np.stack([tallies[c].values[tallies[c].codes[example]] for c in group])
+        links.append((Link(group, int((~rows).sum()), stored), place[code]))
+    return links
+
+
+def _drop_dead_ends(groups: list[list[int]], tallies: list[Tally], kept: list[Flags]) -> None:
+    """Drop the combinations that an overlapping link could not complete."""
+    overlaps = [
+        (first, second, join_all([tallies[column].codes for column in sorted(shared)]))
+        for first, second in combinations(range(len(groups)), 2)
+        if (shared := set(groups[first]) & set(groups[second]))
+    ]
+    before = None
+    while before != (before := sum(rows.sum() for rows in kept)):
+        for first, second, keys in overlaps:
+            for one, other in ((first, second), (second, first)):
+                kept[one] &= (np.bincount(keys, kept[other]) > 0)[keys]
+
+
+def rake(link: Link, counts: Ints, tallies: list[Tally]) -> Floats:
+    """Weights near ``counts`` that give each value the share it has in the table.
+
+    The share of values that are in no stored combination goes to the rarest that are.
+    """
+    targets = []
+    for column, cells in zip(link.columns, link.combinations, strict=True):
+        tally = tallies[column]
+        codes = find_places(tally.values, cells)
+        wanted = np.where(np.bincount(codes, minlength=len(tally.rows)) > 0, tally.rows, 0)
+        limit = max(2 * MIN_IDENTITIES, np.quantile(wanted[wanted > 0], 0.2))
+        rare = np.where(wanted <= limit, wanted, 0)
+        targets.append((codes, wanted + rare * (tally.rows.sum() - wanted.sum()) / rare.sum()))
+    weights = counts.astype(np.float64)
+    for _ in range(5):
+        for codes, wanted in sorted(targets, key=lambda target: -len(target[1])):
+            weights *= wanted[codes] / np.bincount(codes, weights)[codes]
+    return weights

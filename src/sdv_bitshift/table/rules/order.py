@@ -1,0 +1,53 @@
+"""One number or date is never below another."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sdv_bitshift.table.formats import Flags, Floats
+from sdv_bitshift.table.rules.rule import Evidence, Rule
+
+_SCREENING_ROWS = 1_000
+
+
+@dataclass(eq=False)
+class Order(Rule, kind="order rule"):
+    """``columns`` are the low one, then the high one."""
+
+    title = "order"
+
+    def holds(self, cells: Floats) -> Flags:
+        return ~(cells[0] > cells[1])
+
+    def describe(self, names: list[str]) -> str:
+        return f"{names[0]} <= {names[1]}"
+
+    def repair(self, cells: Floats, place: int) -> Floats:
+        return np.where(self.holds(cells), cells[place], cells[1 - place])
+
+
+def find_orders(evidence: Evidence, columns: list[int]) -> list[Order]:
+    """Orders among columns of one measure, without those that follow from others."""
+    cells = evidence.cells(columns, slice(_SCREENING_ROWS))
+    ranges = np.array([_range(evidence.tallies[column].values) for column in columns])
+    suspects = np.array([(low > cells).sum(axis=1) <= evidence.handful for low in cells])
+    suspects &= ranges[:, 1:] > ranges[:, 0]
+    np.fill_diagonal(suspects, False)
+    is_complete = ~np.isnan([evidence.tallies[column].values[-1] for column in columns])
+    # Nearest pairs first, so that a chain is found before the orders that it implies.
+    detours = suspects.astype(np.float32) @ suspects.astype(np.float32)
+    implied = np.eye(len(columns), dtype=bool)
+    orders = []
+    for low, high in sorted(np.argwhere(suspects).tolist(), key=lambda pair: detours[*pair]):
+        order = Order([columns[low], columns[high]], 0)
+        if not implied[low, high] and evidence.supports(order):
+            orders.append(order)
+            # A missing value in the middle of a chain breaks it.
+            below = implied[:, low] if is_complete[low] else [low]
+            above = implied[high] if is_complete[high] else [high]
+            implied[np.ix_(below, above)] = True
+    return orders
+
+
+def _range(values: Floats) -> tuple[float, float]:
+    return values[0], np.nanmax(values)

@@ -1,0 +1,117 @@
+"""A column is a sum or difference of others."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from sdv_bitshift.table.formats import Flags, Floats
+from sdv_bitshift.table.rules.rule import Evidence, Rule
+
+_SEARCH_ROWS = 20_000
+_MAX_GAPPY_COLUMNS = 30
+_MAX_FACTOR = 10_000
+
+
+@dataclass(eq=False)
+class Sum(Rule, kind="sum rule"):
+    """``factors @ cells == constant`` wherever no cell is missing. The total is the last column."""
+
+    title = "sum"
+
+    factors: Floats
+    constant: float
+    tolerance: float
+
+    def holds(self, cells: Floats) -> Flags:
+        return ~(np.abs(self.factors @ cells - self.constant) > self.tolerance)
+
+    def describe(self, names: list[str]) -> str:
+        terms = [
+            (factor, name if abs(factor) == 1 else f"{abs(factor):g} * {name}")
+            for factor, name in zip(-self.factors[:-1], names, strict=False)
+        ]
+        terms += [(self.constant, f"{abs(self.constant):g}")] if self.constant else []
+        terms.sort(key=lambda term: term[0] < 0)
+        right = " ".join(f"{'+' if sign > 0 else '-'} {text}" for sign, text in terms)
+        return f"{names[-1]} = {right.removeprefix('+ ')}"
+
+    def repair(self, cells: Floats, place: int) -> Floats:
+        others = np.delete(self.factors, place) @ np.delete(cells, place, axis=0)
+        solved = (self.constant - others) / self.factors[place]
+        return np.where(np.isnan(solved) | np.isnan(cells[place]), cells[place], solved)
+
+
+def find_sums(evidence: Evidence, columns: list[int], linked: set[int]) -> list[Sum]:
+    """Sums with whole factors. A total never comes before its terms, nor has two sums."""
+    cells = evidence.cells(columns, slice(_SEARCH_ROWS))
+    is_seen = ~np.isnan(cells).all(axis=1)
+    columns, cells = np.array(columns)[is_seen], cells[is_seen]
+    # Links are sampled first, so they can only be terms. Of the rest, totals vary the most.
+    order = np.lexsort([np.nanstd(cells, axis=1), ~np.isin(columns, list(linked))])
+    columns, cells = columns[order], cells[order]
+    sums: dict[int, Sum] = {}
+    for places, block in _complete_blocks(cells):
+        for total, factors in _dependencies(block):
+            used = [*np.flatnonzero(factors), total]
+            members = columns[places[used]].tolist()
+            if members[-1] in sums:
+                continue
+            rule = _exact_sum(members, np.append(-factors[used[:-1]], 1.0), block[used])
+            if evidence.supports(rule):
+                sums[members[-1]] = rule
+    rank = {column: place for place, column in enumerate(columns.tolist())}
+    return sorted(sums.values(), key=lambda rule: rank[rule.columns[-1]])
+
+
+def _complete_blocks(cells: Floats) -> Iterator[tuple[np.ndarray, Floats]]:
+    """Blocks of columns and rows with no gaps. Most are short, so that some have no typo."""
+    present = ~np.isnan(cells)
+    fullest_first = np.argsort(-present.sum(axis=1), kind="stable")
+    gappy = [place for place in fullest_first if not present[place].all()]
+    tried = set()
+    for anchor in [fullest_first[0], *gappy[:_MAX_GAPPY_COLUMNS]]:
+        rows, places = present[anchor], []
+        for place in fullest_first:
+            remaining = rows & present[place]
+            if remaining.sum() >= max(len(places) + 20, present[anchor].sum() / 10):
+                rows = remaining
+                places.append(place)
+        if len(places) < 2 or frozenset(places) in tried:
+            continue
+        tried.add(frozenset(places))
+        block = cells[np.ix_(sorted(places), rows)]
+        short = len(places) + 40
+        for start, stop in ((0, short), (short, 2 * short), (2 * short, 5 * short), (0, 2_000)):
+            if block[:, start:stop].shape[1] >= len(places) + 20:
+                yield np.sort(places), block[:, start:stop]
+
+
+def _dependencies(block: Floats) -> Iterator[tuple[int, Floats]]:
+    """Each column that earlier ones spell with whole factors, and those factors."""
+    centred = block - block.mean(axis=1, keepdims=True)
+    sizes = np.linalg.norm(centred, axis=1)
+    varying = np.flatnonzero(np.ptp(block, axis=1) > 0)
+    units = (centred[varying] / sizes[varying, None]).T
+    is_dependent = np.abs(np.linalg.qr(units, mode="r").diagonal()) < 1e-6
+    if not is_dependent.any():
+        return
+    basis, triangle = np.linalg.qr(units[:, ~is_dependent])
+    solutions = solve_triangular(triangle, basis.T @ units[:, is_dependent])
+    terms = varying[~is_dependent]
+    for total, solution in zip(varying[is_dependent], solutions.T, strict=True):
+        factors = np.zeros(len(block))
+        factors[terms] = solution * sizes[total] / sizes[terms]
+        whole = factors.round()
+        if 0 < np.abs(whole).max() <= _MAX_FACTOR and np.abs(factors - whole).max() < 0.01:
+            yield int(total), whole
+
+
+def _exact_sum(columns: list[int], factors: Floats, cells: Floats) -> Sum:
+    residuals = factors @ cells
+    size = np.abs(factors) @ np.abs(cells).max(axis=1)
+    # Room for the rounding of floats, in whichever precision the total was computed.
+    tolerance = float(max(20 * np.ptp(residuals), 1e-11 * size))
+    constant = float(np.median(residuals))
+    return Sum(columns, 0, factors, constant if abs(constant) > tolerance else 0.0, tolerance)

@@ -1,0 +1,1 @@
+"""Table Residual Bit Diffusion: the network, its objective and its sampler."""

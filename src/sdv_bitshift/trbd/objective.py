@@ -1,0 +1,99 @@
+"""The masked diffusion loss: hide some fields of a row, and predict them from the rest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.table.codec import Tally
+from sdv_bitshift.table.formats import Ints
+from sdv_bitshift.table.number_codec import NumberCodec
+from sdv_bitshift.trbd.heads import BUMP_OUTPUTS, Bumps, odds
+from sdv_bitshift.trbd.network import Network
+from sdv_bitshift.trbd.plan import Plan
+
+_CONDITIONED_SHARE = 0.3
+_NEXT_FIELD_WEIGHT = 0.5
+
+
+@dataclass(frozen=True)
+class Masks:
+    known: Tensor
+    """``(n_rows, n_fields)``, true where the network sees the field."""
+    weights: Tensor
+    """``(n_heads, n_rows)``, each prediction's part in the row's loss."""
+
+
+class Objective:
+    """Holds the training rows on the device. Nothing in a step loops over columns or waits."""
+
+    def __init__(self, plan: Plan, tallies: list[Tally], rows: Ints, hardware: Hardware) -> None:
+        self._hardware = hardware
+        codecs, tensor = plan.layout.codecs, hardware.tensor
+        features = torch.empty(len(rows), plan.feature_starts[-1], dtype=hardware.dtype, device="cpu")
+        classes = np.empty((len(rows), len(plan.heads)), dtype=np.int16)
+        windows = np.empty((len(rows), 3, len(plan.numbers)), dtype=np.float32)
+        for field, (codec, tally) in enumerate(zip(codecs, tallies, strict=True)):
+            used, codes = np.unique(tally.codes[rows], return_inverse=True) if len(rows) < len(tally.values) else (slice(None), tally.codes[rows])
+            values = tally.values[used]
+            start, stop = plan.feature_starts[field : field + 2]
+            features[:, start:stop] = torch.from_numpy(plan.features(field, values).take(codes, axis=0))
+            if field in plan.outputs:
+                head = plan.heads.index(field)
+                classes[:, head] = codec.classes(values)[codes]
+                if isinstance(codec, NumberCodec):
+                    windows[:, :, head] = codec.windows(values).take(codes, axis=0)
+        self._features = features.to(hardware.device)
+        self._classes, self._windows = tensor(classes), tensor(windows)
+
+        reveals = np.zeros((len(plan.order), len(codecs)), dtype=np.float32)
+        for turn, field in enumerate(plan.order):
+            reveals[turn, plan.revealed_with(field)] = 1
+        self._turn_of_field = tensor(reveals.argmax(axis=0))
+        self._link_reveals = tensor(reveals[: len(plan.layout.links)])
+        self._n_columns, self._n_turns = len(plan.layout.names), len(plan.order)
+        self._heads = tensor(np.array(plan.heads))
+        self._class_starts = tensor(plan.class_starts[:-1, None])
+        self._head_of_class = tensor(np.repeat(range(len(plan.heads)), np.diff(plan.class_starts)))
+        self._field_of_feature = tensor(np.repeat(range(len(codecs)), np.diff(plan.feature_starts)))
+
+    def masks(self, n_rows: int, generator: torch.Generator) -> Masks:
+        """What a sampler sees at some turn: the fields before it, and at times given ones too."""
+
+        def uniform(n_columns: int) -> Tensor:
+            shape, device = (n_rows, n_columns), self._hardware.device
+            return torch.rand(shape, generator=generator, dtype=torch.float32, device=device)
+
+        turn, is_conditioned, density = uniform(3).split(1, dim=1)
+        is_conditioned = is_conditioned < _CONDITIONED_SHARE
+        # Given columns matter most at the first turns, when nothing else is known.
+        turn = (torch.where(is_conditioned, turn**2, turn) * self._n_turns).long()
+        density = (density**2 + 1 / (self._n_columns + 1)) * is_conditioned
+        known = self._turn_of_field < turn
+        known[:, : self._n_columns] |= uniform(self._n_columns) < density
+        known |= (uniform(len(self._link_reveals)) < density / 2).float() @ self._link_reveals > 0
+        masked = ~known[:, self._heads]
+        turns = torch.where(masked, self._turn_of_field[self._heads], self._n_turns)
+        is_next = masked & (turns == turns.amin(dim=1, keepdim=True))
+        spread = masked.float() / masked.sum(dim=1, keepdim=True).clamp(min=1)
+        return Masks(known, spread.lerp(is_next.float(), _NEXT_FIELD_WEIGHT).T)
+
+    def loss(self, network: Network, rows: Tensor, masks: Masks) -> Tensor:
+        """The mean negative log likelihood of a masked field, in nats."""
+        visible = masks.known.to(self._features.dtype).index_select(1, self._field_of_feature)
+        outputs = network(self._features.index_select(0, rows) * visible)
+        n_classes, n_numbers = len(self._head_of_class), self._windows.shape[2]
+        logits, bump_outputs = outputs.split([n_classes, n_numbers * BUMP_OUTPUTS])
+        classes = self._classes.index_select(0, rows).T.long()
+        class_odds = odds(logits)
+        totals = logits.new_zeros(classes.shape).index_add(0, self._head_of_class, class_odds)
+        chances = class_odds.gather(0, classes.clamp(min=0) + self._class_starts) / totals
+        of_numbers, of_categories = chances.split([n_numbers, len(chances) - n_numbers])
+        bumps = Bumps.read(bump_outputs.view(n_numbers, BUMP_OUTPUTS, len(rows)))
+        windows = self._windows.index_select(0, rows).permute(1, 2, 0).contiguous()
+        low, high, scale = windows.unsqueeze(2)
+        of_numbers = bumps.mix(of_numbers, (bumps.below(high) - bumps.below(low)) * scale)
+        surprise = -torch.cat([of_numbers, of_categories]).add(1e-20).log()
+        return (surprise * masks.weights * (classes >= 0)).sum() / len(rows)
