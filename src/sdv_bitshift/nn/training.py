@@ -24,10 +24,10 @@ class Schedule:
     steps: int
     steps_per_check: int
     stop_early: bool
+    weight_decay: float
     deadline: float = math.inf
     """The ``time.monotonic()`` by which the learning rate has run down, if the steps have not."""
-    rate: float = 6e-3
-    weight_decay: float = 0.02
+    rate: float = 8e-3
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def train(
             bar.set_postfix(loss=check.loss, held_out=check.held_out_loss, refresh=False)
             if check.held_out_loss < best.held_out_loss:
                 best, best_weights = check, copy.deepcopy(average.state_dict())
-            is_stale = step - best.step >= max(3 * schedule.steps_per_check, best.step / 3)
+            is_stale = step - best.step >= max(4 * schedule.steps_per_check, best.step / 2)
             if progress >= 1 or (schedule.stop_early and is_stale):
                 bar.total = step
                 break

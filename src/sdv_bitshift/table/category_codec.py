@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from sdv_bitshift.table.codec import MAX_CLASSES, Codec, Features, find_places, signed_bits
+from sdv_bitshift.table.codec import MAX_CLASSES, Codec, Features, class_codes, find_places
 from sdv_bitshift.table.draws import Urns
 from sdv_bitshift.table.formats import Floats, Ints
 from sdv_bitshift.table.identities import MIN_IDENTITIES
@@ -47,6 +47,12 @@ class CategoryCodec(Codec, kind="category codec"):
     def class_shares(self) -> Floats:
         return np.bincount(self.class_of_value, self.weights) / self.weights.sum()
 
+    def class_weights(self, keys: Ints, places: Ints, n_keys: int) -> Floats:
+        """``(n_keys, n_classes)``: the weight of the values at ``places``, by key and class."""
+        n_classes = len(self.class_shares)
+        slots = keys * n_classes + self.class_of_value[places]
+        return np.bincount(slots, self.weights[places], n_keys * n_classes).reshape(n_keys, -1)
+
     def classes(self, cells: Floats) -> Ints:
         return np.append(self.class_of_value, -1)[find_places(self.values, cells)]
 
@@ -58,7 +64,9 @@ class CategoryCodec(Codec, kind="category codec"):
 
     @cached_property
     def _features_of_state(self) -> Features:
-        bits = signed_bits(len(self.class_shares))[self.class_of_value]
+        rows = np.bincount(self.class_of_value, self.weights)
+        # For a class of many alike categories, the profiles say what an indicator would.
+        bits = class_codes(rows * (np.bincount(self.class_of_value) == 1))[self.class_of_value]
         return np.pad(np.hstack([bits, self.profiles]), ((0, 1), (0, 0)))
 
     @cached_property

@@ -16,6 +16,7 @@ from sdv_bitshift.table.identities import Identities
 Features = NDArray[np.float32]
 
 MAX_CLASSES = 128
+_MIN_INDICATOR_ROWS = 150
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,12 @@ class Tally:
 
     @classmethod
     def of(cls, codes: Ints, values: Floats, identities: Identities) -> Self:
-        return cls(codes, values, np.bincount(codes, minlength=len(values)), identities.count(codes, len(values)))
+        return cls(
+            codes,
+            values,
+            np.bincount(codes, minlength=len(values)),
+            identities.count(codes, len(values)),
+        )
 
     @property
     def cells(self) -> Floats:
@@ -76,6 +82,11 @@ class Codec(Saved, ABC):
         """The cells that lie at these quantiles, in [0, 1), of these classes."""
 
 
-def signed_bits(n_categories: int) -> Features:
-    """Every category's ResBit code as -1 and 1, ``(n_categories, n_bits)``."""
-    return resbit.encode(np.arange(n_categories), n_categories).astype(np.float32) * 2 - 1
+def class_codes(rows: Floats) -> Features:
+    """For classes with this many rows each: the ResBit code as -1 and 1, then indicators.
+
+    Only a well-filled class gets an indicator. It speeds up learning, and memorising too.
+    """
+    bits = resbit.encode(np.arange(len(rows)), len(rows)).astype(np.float32) * 2 - 1
+    has_indicator = (rows >= _MIN_INDICATOR_ROWS) & (len(rows) > 2)
+    return np.hstack([bits, 3 * np.eye(len(rows), dtype=np.float32)[:, has_indicator]])

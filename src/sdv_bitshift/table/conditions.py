@@ -33,7 +33,11 @@ def find_odd_rows(layout: Layout, given: Mapping[int, Floats], n_rows: int) -> F
             continue
         if broken.any() and not _could_be_real(layout, [rule], broken):
             name = rule.name(layout.names)
-            why = "fewer than two training rows have them" if isinstance(rule, Link) else "they break it"
+            why = (
+                "fewer than two training rows have them"
+                if isinstance(rule, Link)
+                else "they break it"
+            )
             raise ValueError(
                 f"The values {_example(layout, given, columns, broken)} are impossible under the "
                 f"learned rule {name!r}: {why}. To allow them, fit with ignore_rules=[{name!r}]."

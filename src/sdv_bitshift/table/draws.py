@@ -16,7 +16,7 @@ class Urns:
     def draw(self, urns: Ints, positions: Floats) -> Ints:
         """The item at each position, in [0, 1), of each urn's weight."""
         first, end = self._starts[urns], self._starts[urns + 1]
-        if len(self._starts) > len(self._items):
+        if (end - first == 1).all():
             return self._items[first]
         low, high = self._weight_below[first], self._weight_below[end]
         found = np.searchsorted(self._weight_below, low + positions * (high - low), side="right")

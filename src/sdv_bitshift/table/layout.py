@@ -52,7 +52,9 @@ class Layout(Saved, kind="layout"):
         return [rule for rule in self.rules if isinstance(rule, Sum)] + self.gaps
 
     def round(self, field: int, cells: Floats) -> Floats:
-        column = field if field < len(self.names) else self.gaps[field - len(self.names)].columns[-1]
+        column = (
+            field if field < len(self.names) else self.gaps[field - len(self.names)].columns[-1]
+        )
         return self.formats[column].round(cells)
 
     def read(self, table: pd.DataFrame) -> dict[int, Floats]:
@@ -76,7 +78,12 @@ class Layout(Saved, kind="layout"):
     def list_rules(self) -> list[tuple[str, str, tuple[str, ...], int]]:
         """Each link and rule: in words, its type, its columns and its exceptions."""
         return [
-            (rule.name(self.names), rule.title, tuple(self.names[c] for c in rule.columns), rule.exceptions)
+            (
+                rule.name(self.names),
+                rule.title,
+                tuple(self.names[c] for c in rule.columns),
+                rule.exceptions,
+            )
             for rule in [*self.links, *self.implied, *self.rules]
         ]
 
@@ -110,14 +117,12 @@ def learn_layout(
     found = Findings()
     if ignored_rules is not None:
         measures = [format_.measure for format_ in formats]
-        measurements = {
-            c for c, tally in enumerate(tallies) if is_number[c] and len(tally.values) > MAX_CLASSES
-        }
-        found = discover(names, tallies, measures, measurements, identities, ignored_rules, rng)
+        quantities = set(np.flatnonzero(is_number).tolist())
+        found = discover(names, tallies, measures, quantities, identities, ignored_rules, rng)
 
     summaries = [summary(t, is_number=n) for t, n in zip(tallies, is_number, strict=True)]
     columns = list(zip(tallies, summaries, strict=True))
-    n_bins = int(np.clip(min(len(table) / 100, 2_000 / len(names)), 4, 32))
+    n_bins = int(np.clip(min((len(table) / 400) ** 1.2, 1_000 / len(names)), 2, 64))
     codecs: list[Codec] = [
         NumberCodec.learn(tally, n_bins) if is_number[c] else _category_codec(c, columns)
         for c, tally in enumerate(tallies)
@@ -162,7 +167,9 @@ def _link_codec(
     traits = np.hstack(parts, dtype=np.float32)
     others = [pair for column, pair in enumerate(columns) if column not in link.columns]
     profiles = learn_profiles(tally.codes - 1, identities, others, traits)
-    return CategoryCodec.learn(values, weights, identities, profiles, traits / np.sqrt(len(parts)) / 2)
+    return CategoryCodec.learn(
+        values, weights, identities, profiles, traits / np.sqrt(len(parts)) / 2
+    )
 
 
 def _narrow_orders(found: Findings, tallies: list[Tally]) -> list[tuple[int, int]]:

@@ -8,14 +8,14 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from sdv_bitshift.table.codec import MAX_CLASSES, Codec, Features, Tally, signed_bits
+from sdv_bitshift.table.codec import MAX_CLASSES, Codec, Features, Tally, class_codes
 from sdv_bitshift.table.formats import Flags, Floats, Ints
 from sdv_bitshift.table.identities import MIN_IDENTITIES
 
 SCORE_LIMIT = 5.0
 _FINEST_SCORE_WINDOW = 0.002
 _N_INTERVALS = 1_000
-_MIN_SPIKE_ROWS = 10
+_MIN_SPIKE_ROWS = 25
 
 
 @dataclass(eq=False)
@@ -110,10 +110,12 @@ class NumberCodec(Codec, kind="number codec"):
         """A row for each piece and one for missing, with the first two features left open."""
         alone = np.bincount(self.class_of_piece)[self.class_of_piece] == 1
         is_spike = np.append(alone & (self.lows == self.highs), self.n_missing > 0)
-        # Other pieces get no code: the steps between codes would hide smooth relations.
-        numbers = np.where(is_spike, is_spike.cumsum() - is_spike[:-1].all(), 0)
-        bits = signed_bits(numbers.max() + 1)[numbers] if numbers.any() else numbers[:, None][:, :0]
-        return np.pad(bits.astype(np.float32), ((0, 0), (2, 0)))
+        if not is_spike.any():
+            return np.zeros((len(is_spike), 2), dtype=np.float32)
+        # All other pieces share one code: steps between codes would hide smooth relations.
+        numbers = np.where(is_spike, is_spike.cumsum(), 0)
+        rows = np.append(0, np.append(self.weights, self.n_missing)[is_spike])
+        return np.pad(class_codes(rows)[numbers], ((0, 0), (2, 0)))
 
 
 def to_score(ranks: Floats) -> Floats:
@@ -177,6 +179,8 @@ def _intervals(
 def _classes(is_point: Flags, weights: Floats, n_bins: int) -> Ints:
     """Bins of about equal weight, around the spikes, which are classes of their own."""
     is_few = len(weights) <= MAX_CLASSES
-    is_spike = is_point & (weights >= max(_MIN_SPIKE_ROWS, 0 if is_few else weights.sum() / MAX_CLASSES))
+    is_spike = is_point & (
+        weights >= max(_MIN_SPIKE_ROWS, 0 if is_few else weights.sum() / MAX_CLASSES)
+    )
     bins = ((weights.cumsum() - weights / 2) / weights.sum() * n_bins).astype(np.int64)
     return np.append(0, ((np.diff(bins) > 0) | is_spike[1:] | is_spike[:-1]).cumsum())

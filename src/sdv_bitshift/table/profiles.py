@@ -19,7 +19,7 @@ def summary(tally: Tally, *, is_number: bool) -> csr_array:
     if is_number:
         missing = np.isnan(tally.values)
         scores = np.where(missing, 0, ndtri(shares.cumsum() - shares / 2))
-        table = csr_array(np.column_stack([scores, missing]))
+        table = csr_array(np.column_stack([scores, np.abs(scores), missing]))
     else:
         commonest = np.argsort(-shares, kind="stable")[: min(_MAX_INDICATORS, len(shares) - 1)]
         places = (commonest, np.arange(len(commonest)))

@@ -25,13 +25,17 @@ class ColumnSpec:
     rounding: bool = True
 
 
+class ColumnError(ValueError):
+    """Something is wrong with one column's values."""
+
+
 @contextmanager
 def naming_column(name: str) -> Iterator[None]:
     """Say which column an error is about."""
     try:
         yield
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"Cannot use column {name!r}: {str(error).rstrip('.')}.") from error
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ColumnError(f"Cannot use column {name!r}: {str(error).rstrip('.')}.") from error
 
 
 def read_column(column: pd.Series, spec: ColumnSpec) -> tuple[Format, Floats, bool]:

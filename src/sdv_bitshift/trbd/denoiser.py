@@ -36,7 +36,9 @@ class _Forecast:
         assert self.below is not None
         index = classes.expand(1, *self.below.shape[1:])
         low, high = self.below.gather(0, index)[0], self.below.gather(0, index + 1)[0]
-        parts = torch.cat([self.softmax.gather(0, classes[None]), self.bumps.weights * (high - low)])
+        parts = torch.cat(
+            [self.softmax.gather(0, classes[None]), self.bumps.weights * (high - low)]
+        )
         part, along = _pick(parts, uniforms)
         ranks = torch.special.ndtr(self.bumps.score_at(low.lerp(high, along)))
         first, last = class_ranks[classes], class_ranks[classes + 1]
@@ -84,7 +86,12 @@ class Denoiser:
         return torch.cat(chunks).cpu().numpy()
 
     def draw(
-        self, hidden: Tensor, field: int, uniforms: Floats, boosts: np.ndarray, keys: Ints | None = None
+        self,
+        hidden: Tensor,
+        field: int,
+        uniforms: Floats,
+        boosts: np.ndarray,
+        keys: Ints | None = None,
     ) -> tuple[Ints, Floats]:
         """Each row's class, and its position in that class.
 

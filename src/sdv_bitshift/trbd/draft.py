@@ -103,8 +103,8 @@ class Draft:
     def _draw_link(self, field: int, rows: Ints, places: list[int] | None = None) -> None:
         """Draw combinations that agree with the known columns at ``places`` of the link.
 
-        A combination's chance is its count, times how much likelier the network finds its class
-        when it sees the whole row than when it sees only those columns.
+        A combination's chance is its count, times how much likelier its class becomes, by the
+        network, through the rest of what is known.
         """
         link, codec = self._layout.link_of_field[field], self._layout.codecs[field]
         assert isinstance(codec, CategoryCodec)
@@ -124,18 +124,11 @@ class Draft:
         options = np.flatnonzero(key_of_combination >= 0)
         urn_of_option, urns = key_of_combination[options], keys
         if self._known != set(columns) and len(options) > len(asked):
-            n_classes = len(codec.class_shares)
-            urn_of_option = urn_of_option * n_classes + codec.class_of_value[options]
-            counts = np.bincount(urn_of_option, codec.weights[options], len(asked) * n_classes)
-            example = np.empty(len(asked), dtype=np.int64)
-            example[keys] = rows
-            bare = self._denoiser.blank(len(asked))
-            for column in columns:
-                self._denoiser.reveal(bare, column, self.cells[column, example])
-            boosts = counts.reshape(-1, n_classes) / (self._denoiser.chances(bare, field) + 1e-9)
+            counts = codec.class_weights(urn_of_option, options, len(asked))
             uniforms = even_uniforms_within(keys, self._rng)
-            classes, _ = self._denoiser.draw(self._hidden_of(rows), field, uniforms, boosts, keys)
-            urns = keys * n_classes + classes
+            classes, _ = self._denoiser.draw(self._hidden_of(rows), field, uniforms, counts, keys)
+            urn_of_option = urn_of_option * counts.shape[1] + codec.class_of_value[options]
+            urns = keys * counts.shape[1] + classes
         positions = even_uniforms_within(pd.factorize(urns)[0], self._rng)
         chosen = options[Urns(urn_of_option, codec.weights[options]).draw(urns, positions)]
         self.cells[field, rows] = chosen

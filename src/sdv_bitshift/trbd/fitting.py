@@ -18,11 +18,9 @@ from sdv_bitshift.trbd.network import Network
 from sdv_bitshift.trbd.objective import Objective
 from sdv_bitshift.trbd.plan import Plan, choose_order
 
-import os, json
-TUNE = json.loads(os.environ.get("TUNE", "{}"))
-
 _HELD_OUT_SHARE = 0.1
 _MAX_HELD_OUT_ROWS = 4_096
+_CALIBRATION_ROWS = 8_192
 _MAX_TRAINING_FEATURES = 150_000_000
 
 
@@ -45,7 +43,7 @@ def fit_model(
     verbose: bool,
 ) -> Model:
     plan = Plan(layout, choose_order(layout))
-    batch_size = budget.batch_size or TUNE.get("B") or int(np.clip(layout.n_rows // 8, 256, 1_024))
+    batch_size = budget.batch_size or _default_batch_size(layout.n_rows)
     steps_per_epoch = math.ceil(layout.n_rows / batch_size)
     schedule = _schedule(layout.n_rows, steps_per_epoch, budget)
     max_rows = min(_MAX_TRAINING_FEATURES // plan.feature_starts[-1], schedule.steps * batch_size)
@@ -55,7 +53,8 @@ def fit_model(
     with hardware.isolated(training=True):
         objective = Objective(plan, table.tallies, np.append(training, held_out), hardware)
         n_features, prior = plan.feature_starts[-1], plan.prior_outputs()
-        network = Network.untrained(n_features, prior, TUNE.get("W", 128), TUNE.get("L", 2), hardware, rng)
+        width, depth = _network_size(layout.n_rows, len(plan.order), schedule.steps * batch_size)
+        network = Network.untrained(n_features, prior, width, depth, hardware, rng)
         exam_size = min(_MAX_HELD_OUT_ROWS, 2 * len(held_out) * len(plan.order))
         exam_rows = hardware.tensor(len(training) + np.arange(exam_size) % len(held_out))
         exam = [(rows, objective.masks(len(rows), generator)) for rows in exam_rows.split(1_024)]
@@ -70,20 +69,38 @@ def fit_model(
             losses = [objective.loss(network, rows, masks) * len(rows) for rows, masks in exam]
             return torch.stack(losses).sum() / exam_size
 
-        checks = train(network, batch_loss, held_out_loss, schedule, hardware.dtype, verbose=verbose)
+        checks = train(
+            network, batch_loss, held_out_loss, schedule, hardware.dtype, verbose=verbose
+        )
 
     weights = network.weights()
     with hardware.isolated(training=False):
-        boosts = calibrate(Denoiser(plan, weights, hardware), TUNE.get("cal", 8192), rng)
+        boosts = calibrate(Denoiser(plan, weights, hardware), _CALIBRATION_ROWS, rng)
     losses = np.array([(c.step / steps_per_epoch, c.loss, c.held_out_loss) for c in checks])
     return Model(layout, plan.order, weights, boosts, losses)
 
 
+def _default_batch_size(n_rows: int) -> int:
+    return 256 if n_rows < 5_000 else 512 if n_rows < 100_000 else 1_024
+
+
 def _schedule(n_rows: int, steps_per_epoch: int, budget: Budget) -> Schedule:
+    # Weights fade over a fixed number of epochs, so the smaller the table, the harder the pull.
+    decay = min(2 / steps_per_epoch, 0.5)
     if budget.epochs is not None:
-        return Schedule(budget.epochs * steps_per_epoch, steps_per_epoch, False, budget.deadline)
-    steps = TUNE.get("steps") or int(np.clip(1_000 * (n_rows / 30_000) ** 0.4, 800, 3_000))
-    return Schedule(steps, int(np.clip(2 * steps_per_epoch, 10, 50)), True, budget.deadline, TUNE.get("lr", 6e-3), TUNE.get("wd", .02))
+        steps = budget.epochs * steps_per_epoch
+        return Schedule(steps, steps_per_epoch, False, decay, budget.deadline)
+    steps = int(np.clip(1_600 * (n_rows / 30_000) ** 0.33, 1_000, 3_000))
+    return Schedule(steps, int(np.clip(2 * steps_per_epoch, 10, 100)), True, decay, budget.deadline)
+
+
+def _network_size(n_rows: int, n_fields: int, n_examples: int) -> tuple[int, int]:
+    """Width and depth: small where the table is, and larger where long training can fill it."""
+    if n_rows * n_fields < 50_000:
+        return 64, 2
+    if n_examples > 4_000_000 and n_rows * n_fields > 300_000:
+        return 192, 3
+    return 128, 2
 
 
 def _split(groups: Ints, max_rows: int, rng: np.random.Generator) -> tuple[Ints, Ints]:

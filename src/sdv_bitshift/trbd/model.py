@@ -40,10 +40,14 @@ class Model(Saved, kind="masked diffusion model"):
     ) -> Floats:
         """Cells ``(n_fields, n_rows)`` that have the ``given`` ones. ``report`` gets rows done."""
         if hardware not in self._denoisers:
-            self._denoisers[hardware] = Denoiser(Plan(self.layout, self.order), self.weights, hardware)
+            self._denoisers[hardware] = Denoiser(
+                Plan(self.layout, self.order), self.weights, hardware
+            )
         cells = np.empty((len(self.layout.codecs), n_rows))
 
-        def fill(rows: np.ndarray, licence: Licence, copies: int = 1, *, first: bool = False) -> np.ndarray:
+        def fill(
+            rows: np.ndarray, licence: Licence, copies: int = 1, *, first: bool = False
+        ) -> np.ndarray:
             """Draft these rows, and return those that are still to do."""
             tried = np.tile(rows, copies)
             known = {field: column[tried] for field, column in given.items()}
@@ -64,7 +68,9 @@ class Model(Saved, kind="masked diffusion model"):
                 for attempt, licence in enumerate(_ROUNDS):
                     if len(pending):
                         copies = int(np.clip(max(len(batch), 2_000) // len(pending), 1, 3**attempt))
-                        pending = fill(pending, licence if given else Licence.NONE, copies, first=not attempt)
+                        pending = fill(
+                            pending, licence if given else Licence.NONE, copies, first=not attempt
+                        )
                 odd[pending] = True
             if odd.any():
                 accept_odd_rows(self.layout, given, odd)

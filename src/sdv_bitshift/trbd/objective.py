@@ -11,6 +11,7 @@ from sdv_bitshift.table.codec import Tally
 from sdv_bitshift.table.formats import Ints
 from sdv_bitshift.table.number_codec import NumberCodec
 from sdv_bitshift.trbd.heads import BUMP_OUTPUTS, Bumps, odds
+from sdv_bitshift.trbd.link_priors import LinkPriors
 from sdv_bitshift.trbd.network import Network
 from sdv_bitshift.trbd.plan import Plan
 
@@ -24,6 +25,7 @@ class Masks:
     """``(n_rows, n_fields)``, true where the network sees the field."""
     weights: Tensor
     """``(n_heads, n_rows)``, each prediction's part in the row's loss."""
+    link_keys: Tensor
 
 
 class Objective:
@@ -32,14 +34,22 @@ class Objective:
     def __init__(self, plan: Plan, tallies: list[Tally], rows: Ints, hardware: Hardware) -> None:
         self._hardware = hardware
         codecs, tensor = plan.layout.codecs, hardware.tensor
-        features = torch.empty(len(rows), plan.feature_starts[-1], dtype=hardware.dtype, device="cpu")
+        features = torch.empty(
+            len(rows), plan.feature_starts[-1], dtype=hardware.dtype, device="cpu"
+        )
         classes = np.empty((len(rows), len(plan.heads)), dtype=np.int16)
         windows = np.empty((len(rows), 3, len(plan.numbers)), dtype=np.float32)
         for field, (codec, tally) in enumerate(zip(codecs, tallies, strict=True)):
-            used, codes = np.unique(tally.codes[rows], return_inverse=True) if len(rows) < len(tally.values) else (slice(None), tally.codes[rows])
+            used, codes = (
+                np.unique(tally.codes[rows], return_inverse=True)
+                if len(rows) < len(tally.values)
+                else (slice(None), tally.codes[rows])
+            )
             values = tally.values[used]
             start, stop = plan.feature_starts[field : field + 2]
-            features[:, start:stop] = torch.from_numpy(plan.features(field, values).take(codes, axis=0))
+            features[:, start:stop] = torch.from_numpy(
+                plan.features(field, values).take(codes, axis=0)
+            )
             if field in plan.outputs:
                 head = plan.heads.index(field)
                 classes[:, head] = codec.classes(values)[codes]
@@ -47,6 +57,7 @@ class Objective:
                     windows[:, :, head] = codec.windows(values).take(codes, axis=0)
         self._features = features.to(hardware.device)
         self._classes, self._windows = tensor(classes), tensor(windows)
+        self._link_priors = LinkPriors(plan, tallies, rows, hardware)
 
         reveals = np.zeros((len(plan.order), len(codecs)), dtype=np.float32)
         for turn, field in enumerate(plan.order):
@@ -69,22 +80,28 @@ class Objective:
         turn, is_conditioned, density = uniform(3).split(1, dim=1)
         is_conditioned = is_conditioned < _CONDITIONED_SHARE
         # Given columns matter most at the first turns, when nothing else is known.
-        turn = (torch.where(is_conditioned, turn**2, turn) * self._n_turns).long()
+        turn = torch.where(is_conditioned, turn**2 * self._n_turns, 1 + turn * (self._n_turns - 1))
+        turn = turn.long().clamp(max=self._n_turns - 1)
         density = (density**2 + 1 / (self._n_columns + 1)) * is_conditioned
         known = self._turn_of_field < turn
         known[:, : self._n_columns] |= uniform(self._n_columns) < density
         known |= (uniform(len(self._link_reveals)) < density / 2).float() @ self._link_reveals > 0
         masked = ~known[:, self._heads]
+        link_keys = self._link_priors.known_keys(known)
+        masked[:, len(self._heads) - len(self._link_reveals) :] &= link_keys.any(dim=2)
         turns = torch.where(masked, self._turn_of_field[self._heads], self._n_turns)
         is_next = masked & (turns == turns.amin(dim=1, keepdim=True))
         spread = masked.float() / masked.sum(dim=1, keepdim=True).clamp(min=1)
-        return Masks(known, spread.lerp(is_next.float(), _NEXT_FIELD_WEIGHT).T)
+        return Masks(known, spread.lerp(is_next.float(), _NEXT_FIELD_WEIGHT).T, link_keys)
 
     def loss(self, network: Network, rows: Tensor, masks: Masks) -> Tensor:
         """The mean negative log likelihood of a masked field, in nats."""
         visible = masks.known.to(self._features.dtype).index_select(1, self._field_of_feature)
         outputs = network(self._features.index_select(0, rows) * visible)
         n_classes, n_numbers = len(self._head_of_class), self._windows.shape[2]
+        priors = self._link_priors.logits(rows, masks.link_keys)
+        with torch.no_grad():  # A constant shift leaves the gradient as it is.
+            outputs[n_classes - len(priors) : n_classes] += priors
         logits, bump_outputs = outputs.split([n_classes, n_numbers * BUMP_OUTPUTS])
         classes = self._classes.index_select(0, rows).T.long()
         class_odds = odds(logits)

@@ -43,9 +43,11 @@ class Plan:
         self.order = order
         self.numbers = [f for f in order if isinstance(layout.codecs[f], NumberCodec)]
         """The fields that have bumps. Their outputs follow all the class logits."""
-        self.heads = self.numbers + [field for field in order if field not in self.numbers]
-        """The fields that are predicted, in the order of their class logits."""
-        self.class_starts = np.cumsum([0] + [len(layout.codecs[f].class_shares) for f in self.heads])
+        self.heads = self.numbers + sorted(set(order) - set(self.numbers))
+        """The fields that are predicted, in the order of their class logits. Links are last."""
+        self.class_starts = np.cumsum(
+            [0] + [len(layout.codecs[f].class_shares) for f in self.heads]
+        )
         widths = [self.features(field, np.empty(0)).shape[1] for field in range(len(layout.codecs))]
         self.feature_starts = np.cumsum([0, *widths])
 
@@ -68,6 +70,10 @@ class Plan:
         return outputs
 
     def prior_outputs(self) -> Floats:
-        """Outputs that give every field its own marginal distribution."""
-        logits = [np.log(self.layout.codecs[field].class_shares) for field in self.heads]
+        """Outputs that give every field its own marginal distribution. A link's counts do that."""
+        logits = [
+            np.log(self.layout.codecs[field].class_shares)
+            * (field not in self.layout.link_of_field)
+            for field in self.heads
+        ]
         return np.concatenate([*logits, np.tile(prior_bump_outputs(), len(self.numbers))])

@@ -35,12 +35,12 @@ def discover(
     names: list[str],
     tallies: list[Tally],
     measures: list[str | None],
-    measurements: set[int],
+    quantities: set[int],
     identities: Identities,
     ignored: Collection[str],
     rng: np.random.Generator,
 ) -> Findings:
-    """``measures`` says what each column measures; ``measurements`` are the many-valued numbers."""
+    """``measures`` says what each column measures; ``quantities`` are numbers that are not labels."""
     max_rows = min(_MAX_SEARCH_CELLS // len(tallies), _MAX_SEARCH_ROWS)
     evidence = Evidence.gather(tallies, identities, max_rows, rng)
     if evidence.n_identities < MIN_IDENTITIES_FOR_RULES:
@@ -52,7 +52,7 @@ def discover(
         return rule.name(names) not in ignored
 
     varying = [column for column, tally in enumerate(tallies) if len(tally.values) > 1]
-    drawn, loops = LinkSearch(evidence, varying, measurements).run()
+    drawn, loops = LinkSearch(evidence, varying, quantities).run()
     drawn, loops = (
         [group for group in groups if is_wanted(Link(group, 0, np.empty(0)))]
         for groups in (drawn, loops)
@@ -68,7 +68,9 @@ def discover(
     linked = {column for group in drawn for column in group}
     rules = list(filter(is_wanted, _find_rules(evidence, varying, measures, linked)))
     if unmet:
-        warnings.warn(f"'ignore_rules' names rules that were not found: {sorted(unmet)}.", stacklevel=2)
+        warnings.warn(
+            f"'ignore_rules' names rules that were not found: {sorted(unmet)}.", stacklevel=2
+        )
 
     lawful = _count_exceptions([*kept, *rules], drawn + loops, tallies)
     links = store_links(drawn, tallies, identities, lawful[: len(drawn)])

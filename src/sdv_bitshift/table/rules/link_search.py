@@ -5,21 +5,21 @@ from itertools import combinations
 
 import numpy as np
 
+from sdv_bitshift.table.codec import MAX_CLASSES
 from sdv_bitshift.table.formats import Floats, Ints
-from sdv_bitshift.table.identities import join
+from sdv_bitshift.table.identities import join, join_all
 from sdv_bitshift.table.rules.links import determines
 from sdv_bitshift.table.rules.rule import Evidence
 
 # The most rows that may hold a combination of their own. Real rows that are yet to come bring a
 # new combination about as often.
-_LONELY_WITH_CATEGORY = 0.05
-import os
-_LONELY_WITH_MEASUREMENT = float(os.environ.get('LM',0.025))
+_LONELY = 0.05
 _LONELY_WHEN_DETERMINED = 0.5
 _LONELY_IN_MINORITY = 0.2
 _LONELY_IN_CHECK = 0.002
 
 _MIN_SHUFFLE_GROWTH = 2.0
+_MIN_TELLING_PULL = 0.07
 _SCREENING_ROWS = 30_000
 _SCREENING_PAIRS = 2_000
 _MAX_JOINT_CAUSES = 300
@@ -44,9 +44,10 @@ class LinkSearch:
     A link overlaps earlier ones only within one of them, so that they can be drawn in a chain.
     """
 
-    def __init__(self, evidence: Evidence, columns: list[int], measurements: set[int]) -> None:
+    def __init__(self, evidence: Evidence, columns: list[int], numbers: set[int]) -> None:
         self._evidence = evidence
-        self._measurements = measurements
+        self._numbers = numbers
+        self._measurements = {c for c in numbers if len(evidence.tallies[c].values) > MAX_CLASSES}
         singles = [self._group([c], evidence.tallies[c].codes) for c in columns]
         self._singles = {g.columns[0]: g for g in singles if g.lonely <= _LONELY_WHEN_DETERMINED}
         self._columns = np.array(list(self._singles), dtype=np.int64)
@@ -70,8 +71,10 @@ class LinkSearch:
             if group is None:
                 continue
             if self._fits_chain(seed):
-                self._drawn.append(sorted(self._grow(group).columns))
-                self._covered.update(self._drawn[-1])
+                group = self._grow(group)
+                if self._is_worth_drawing(group):
+                    self._drawn.append(sorted(group.columns))
+                    self._covered.update(group.columns)
             elif group.lonely <= _LONELY_IN_CHECK:
                 loops.append(sorted(seed))
         return self._drawn, loops
@@ -122,7 +125,9 @@ class LinkSearch:
         refused: set[int] = set()
         while True:
             pulls = self._attracted(group.codes, group.columns)
-            for column in sorted(pulls, key=lambda c: (c in self._measurements, -pulls[c])):
+            for column in sorted(
+                pulls, key=lambda c: -pulls[c] / (1 + 2 * (c in self._measurements))
+            ):
                 if column in refused or not self._fits_chain([*group.columns, column]):
                     continue
                 if grown := self._extend(group, column):
@@ -132,14 +137,27 @@ class LinkSearch:
             else:
                 return group
 
+    def _is_worth_drawing(self, group: _Group) -> bool:
+        """New numbers that follow earlier links beyond the overlap are better left to the network.
+
+        It reads those links in detail, while a link's draw sees them only through its classes.
+        """
+        shared = sorted(self._covered.intersection(group.columns))
+        is_determined = group.size == max(self._singles[c].size for c in group.columns)
+        if is_determined or not self._numbers >= set(group.columns) - self._covered:
+            return True
+        by_overlap = self._attracted(self._joined(shared).codes, shared) if shared else {}
+        return not any(
+            column in self._covered and pull - by_overlap.get(column, 0) > _MIN_TELLING_PULL
+            for column, pull in self._attracted(group.codes, group.columns).items()
+        )
+
     def _extend(self, group: _Group, column: int) -> _Group | None:
         """The group with one more column, if that column is linked to it."""
         single = self._singles[column]
         grown = self._group([*group.columns, column], join(group.codes, single.codes))
         coarse, fine = sorted((group, single), key=lambda part: part.size)
-        is_measured = not self._measurements.isdisjoint(grown.columns)
-        limit = _LONELY_WITH_MEASUREMENT if is_measured else _LONELY_WITH_CATEGORY
-        repeats = grown.lonely <= limit
+        repeats = grown.lonely <= _LONELY
         if not all(self._spares_minority(grown, self._singles[c]) for c in grown.columns):
             return None
         if (
@@ -170,7 +188,7 @@ class LinkSearch:
     def _joined(self, columns: list[int]) -> _Group:
         if len(columns) == 1:
             return self._singles[columns[0]]
-        return self._group(columns, join(*(self._singles[column].codes for column in columns)))
+        return self._group(columns, join_all([self._singles[column].codes for column in columns]))
 
     def _group(self, columns: list[int], codes: Ints) -> _Group:
         identities = self._evidence.identities.count(codes)

@@ -1,0 +1,110 @@
+"""Refuse bad input at once, naming the cause."""
+
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sdv.errors import InvalidDataError, InvalidDataTypeError, SynthesizerInputError
+
+from sdv_bitshift.table.dates import DateFormat
+from sdv_bitshift.table.reading import naming_column, read_text_numbers
+
+MAX_COLUMNS = 2_000
+_WITNESSES_PER_FAULT = 5
+
+Tables = pd.DataFrame | Mapping[str, pd.DataFrame]
+
+
+def check_argument(name: str, value: Any, kind: type, *, least: float | None = None) -> None:
+    """A flag is True or False. Anything else may be None."""
+    if kind is bool:
+        is_valid, wanted = isinstance(value, bool), "True or False"
+    else:
+        is_kind = isinstance(value, kind) and not isinstance(value, bool)
+        is_valid = value is None or (is_kind and (least is None or value >= least))
+        noun = {Integral: "an integer", Real: "a number", str: "a column name"}[kind]
+        wanted = f"None or {noun}" + ("" if least is None else f" of at least {least}")
+    if not is_valid:
+        raise SynthesizerInputError(
+            f"Invalid value {value!r} for parameter {name!r}. Please provide {wanted}."
+        )
+
+
+def only_table(data: Tables, name: str) -> pd.DataFrame:
+    """The table, whether bare or in SDV's dict."""
+    table = data.get(name) if isinstance(data, Mapping) and len(data) == 1 else data
+    if not isinstance(table, pd.DataFrame):
+        found = list(data) if isinstance(data, Mapping) else type(data).__name__
+        raise InvalidDataTypeError(
+            f"Expected a DataFrame, or {{{name!r}: DataFrame}} as in the metadata, but got {found}."
+        )
+    return table
+
+
+def check_table(table: pd.DataFrame) -> None:
+    problems = []
+    if table.empty:
+        problems.append(
+            f"The table is empty: it has {len(table)} rows and {table.shape[1]} columns."
+        )
+    if table.shape[1] > MAX_COLUMNS:
+        problems.append(
+            f"The table has {table.shape[1]:,} columns, over the limit of {MAX_COLUMNS:,}. "
+            "Drop some, or split it."
+        )
+    if unnamed := [name for name in table.columns if not isinstance(name, str)]:
+        problems.append(
+            f"Column names must be text, but {unnamed[:5]} are not. Use table.rename(columns=str)."
+        )
+    if table.columns.has_duplicates:
+        repeated = table.columns[table.columns.duplicated()].unique().tolist()
+        problems.append(f"The column names {repeated} occur more than once. Rename or drop them.")
+    problems = problems or [p for name, column in table.items() if (p := _problem(name, column))]
+    if problems:
+        raise InvalidDataError(problems)
+
+
+def _problem(name: str, column: pd.Series) -> str | None:
+    if column.dtype.kind == "f" and np.isinf(column.to_numpy(float, na_value=np.nan)).any():
+        return f"Column {name!r} holds infinite values. Replace them, with NaN if they are unknown."
+    is_mixed = column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed")
+    if is_mixed and not all(map(pd.api.types.is_hashable, column)):
+        return f"Column {name!r} holds lists or dicts. Expand them into columns, or make them text."
+    return None
+
+
+def witnesses(
+    table: pd.DataFrame, columns: Mapping[str, dict[str, Any]], keys: set[str]
+) -> pd.DataFrame:
+    """A few rows that agree with the metadata exactly if the whole table does.
+
+    SDV validates cell by cell in Python, which for dates takes longer than our whole fit.
+    """
+    table = table.reset_index(drop=True)
+    rows = {0}
+    for name, described in columns.items():
+        column, sdtype = table[name], described["sdtype"]
+        suspects = [column.isna(), column.notna()]
+        if sdtype == "numerical" and (text := read_text_numbers(column, sdtype)):
+            table[name] = column = pd.Series(text[1])
+        if sdtype == "numerical":
+            numbers = pd.to_numeric(column, errors="coerce").astype(float)
+            suspects += [numbers == numbers.min(), numbers == numbers.max()]
+            if column.dtype.kind not in "iuf":
+                suspects += [~column.map(type).duplicated(), numbers.isna() & column.notna()]
+            if "decimal_places" in described:
+                suspects.append(numbers.round(described["decimal_places"]).sub(numbers).abs() > 0)
+        elif sdtype == "datetime":
+            with naming_column(name):
+                dates = DateFormat.learn(column, described.get("datetime_format"))
+                days = pd.Series(dates.read(column))
+            suspects += [days == days.min(), days == days.max()]
+        elif sdtype == "boolean" or "range_values" in described:
+            rows.update(np.flatnonzero(~column.duplicated())[:1_000].tolist())
+        if name in keys:
+            suspects.append(column.isin(column[column.duplicated()].head(1)))
+        for suspect in suspects:
+            rows.update(np.flatnonzero(suspect)[:_WITNESSES_PER_FAULT].tolist())
+    return table.loc[sorted(rows), list(columns)]

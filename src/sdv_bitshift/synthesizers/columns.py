@@ -1,0 +1,56 @@
+"""What the metadata says of each column, in the table layer's terms."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sdv_bitshift.table.formats import Ints
+from sdv_bitshift.table.reading import ColumnSpec
+
+MODELLED_SDTYPES = ("numerical", "datetime", "categorical", "ordinal", "boolean")
+PLACE_SDTYPES = frozenset(
+    {"city", "state", "state_abbr", "administrative_unit", "country", "country_code", "postcode"}
+)
+_MIN_OWNERS = 20
+
+Described = Mapping[str, dict[str, Any]]
+
+
+def column_specs(
+    processed: pd.DataFrame, columns: Described, transformers: Mapping[Any, Any], *, rounding: bool
+) -> dict[str, ColumnSpec]:
+    specs = {}
+    for name, column in processed.items():
+        if name in columns and transformers.get(name) is None:
+            described = columns[name]
+            sdtype = (
+                described["sdtype"] if described["sdtype"] in MODELLED_SDTYPES else "categorical"
+            )
+            is_rounded = rounding or "decimal_places" in described
+            specs[name] = ColumnSpec(sdtype, described.get("datetime_format"), is_rounded)
+        else:  # A transformer made this column.
+            specs[name] = ColumnSpec("numerical" if column.dtype.kind in "iuf" else "categorical")
+    return specs
+
+
+def find_owners(table: pd.DataFrame, columns: Described, entity_column: str | None) -> list[Ints]:
+    """Who owns each row, by the entity column, or else by each id and PII column that repeats."""
+    if entity_column is not None:
+        return [_owners(table[entity_column])]
+    naming = [
+        name
+        for name, described in columns.items()
+        if described["sdtype"] not in {*MODELLED_SDTYPES, *PLACE_SDTYPES}
+        and (described["sdtype"] == "id" or described.get("pii", True))
+    ]
+    # A handful of ids are branches or devices, not people.
+    owners = (_owners(table[name]) for name in naming)
+    return [owner for owner in owners if _MIN_OWNERS <= owner.max() + 1 < len(table)]
+
+
+def _owners(column: pd.Series) -> Ints:
+    """A row that names nobody has an owner of its own."""
+    codes, named = pd.factorize(column)
+    return np.where(codes < 0, len(named) + (codes < 0).cumsum() - 1, codes)

@@ -1,0 +1,82 @@
+"""The values that a user asks for, and how sampled rows come to have exactly those."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from sdv_bitshift.table.formats import Flags, Floats, Ints
+from sdv_bitshift.table.reading import naming_column
+
+_NEARLY_EQUAL = 0.01
+
+
+@dataclass(frozen=True)
+class Conditions:
+    known: pd.DataFrame
+    """A row for each wanted row."""
+    given: dict[int, Floats] = field(default_factory=dict)
+    """What the model is told, by field."""
+    direct: list[str] = field(default_factory=list)
+    """The known columns that the model is told as they are."""
+    indirect: list[str] = field(default_factory=list)
+    """The known columns that a constraint or transformer hides from it, wholly or in part."""
+
+    def __len__(self) -> int:
+        return len(self.known)
+
+    def take(self, rows: Ints) -> Self:
+        given = {field: cells[rows] for field, cells in self.given.items()}
+        return replace(self, known=self.known.take(rows).reset_index(drop=True), given=given)
+
+    def impose(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Give the rows exactly the known values, and drop those that were made for others."""
+        if self.known.columns.empty:
+            return rows
+        known = self.known.loc[rows.index]
+        matches = np.ones(len(rows), dtype=bool)
+        for name in self.indirect:
+            matches &= _is_near(rows[name], known[name])
+        rows = rows.copy()
+        for name, column in known.items():
+            # Text from the model is already exact, and spelled as in the table.
+            if name not in self.direct or column.dtype != object:
+                rows[name] = column
+        return rows[matches]
+
+
+def cast_known(known: pd.DataFrame, dtypes: Mapping[str, Any]) -> pd.DataFrame:
+    """The known values in the table's dtypes. Raises where that would change one."""
+    cast = pd.DataFrame(index=known.index)
+    for name, column in known.items():
+        with naming_column(name):
+            cast[name] = typed = column.astype(dtypes[name])
+            changed = typed.isna() != column.isna()
+            if typed.dtype.kind in "iub":
+                changed |= column.notna() & (typed.astype(object).ne(column.astype(object)))
+            if changed.any():
+                raise ValueError(
+                    f"{column[changed].tolist()[0]!r} is no value of its {typed.dtype}"
+                )
+    return cast
+
+
+def keep_lawful(rows: pd.DataFrame, rejecting: list[Any], chained: list[Any]) -> pd.DataFrame:
+    """The rows that meet SDV's constraints. Each chained one sees what the one before made."""
+    for constraint in rejecting:
+        rows = rows[constraint.is_valid(rows)]
+    seen = rows
+    for constraint in chained:
+        seen = seen[constraint.is_valid(seen)] if len(seen) else seen
+        seen = constraint.transform(seen) if len(seen) else seen
+    return rows.loc[seen.index]
+
+
+def _is_near(sampled: pd.Series, known: pd.Series) -> Flags:
+    if known.dtype.kind == "f":
+        floats = (column.to_numpy(float, na_value=np.nan) for column in (sampled, known))
+        return np.isclose(*floats, rtol=_NEARLY_EQUAL, atol=0, equal_nan=True)
+    both = pd.factorize(pd.concat([sampled.astype(object), known.astype(object)]).to_numpy())[0]
+    return both[: len(known)] == both[len(known) :]

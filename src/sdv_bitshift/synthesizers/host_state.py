@@ -1,0 +1,54 @@
+"""SDV's own part of a synthesizer: its share of a saved file, and its use of global randomness."""
+
+import copy
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from sdv.metadata._single_table import _SingleTableMetadata
+
+
+@contextmanager
+def lend_global_random_state(seed: int) -> Iterator[None]:
+    """SDV's validation and constraints draw from numpy's global generator, which is the caller's."""
+    callers = np.random.get_state()  # noqa: NPY002
+    np.random.seed(seed)  # noqa: NPY002
+    try:
+        yield
+    finally:
+        np.random.set_state(callers)  # noqa: NPY002
+
+
+def without_real_extremes(attributes: dict[str, Any]) -> dict[str, Any]:
+    """A copy whose ranges are rounded outward: a column's extremes are somebody's values."""
+    copies: dict[int, Any] = {}
+    attributes = copy.deepcopy(attributes, copies)
+    columns = {}  # SDV shares these dicts between its several copies of the metadata.
+    for part in copies.values():
+        if isinstance(part, _SingleTableMetadata):
+            columns.update({id(column): column for column in part.columns.values()})
+    for column in columns.values():
+        _blur_ranges(column)
+    return attributes
+
+
+def _blur_ranges(column: dict[str, Any]) -> None:
+    if column["sdtype"] == "categorical" and "range_values" in column:
+        # Detection lists values as they first occur, so the first of each column spell a real row.
+        column["range_values"] = sorted(column["range_values"], key=str)
+    if "range_min" not in column or "range_max" not in column:
+        return
+    low, high = column["range_min"], column["range_max"]
+    if column["sdtype"] == "numerical":
+        column["range_min"], column["range_max"] = _widen(low, high)
+    else:
+        del column["range_min"], column["range_max"]
+
+
+def _widen(low: Any, high: Any) -> tuple[Any, Any]:
+    """Round outward, in steps of at least a tenth of the range."""
+    span = float(high) - float(low) or abs(float(high)) or 1.0
+    step = 10 ** math.floor(math.log10(span))
+    return min(low, math.floor(low / step) * step), max(high, math.ceil(high / step) * step)
