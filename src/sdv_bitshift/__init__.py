@@ -4,15 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sdv_bitshift.synthesizers.detection import detect_metadata
     from sdv_bitshift.synthesizers.trbd import TRBDSynthesizer
     from sdv_bitshift.transformers.resbit import ResBitEncoder
 
-__all__ = ["ResBitEncoder", "TRBDSynthesizer"]
+__all__ = ["ResBitEncoder", "TRBDSynthesizer", "detect_metadata"]
 
 # The hosts import this package while they load, so importing them here would be circular.
 _HOMES = {
     "ResBitEncoder": "transformers.resbit",
     "TRBDSynthesizer": "synthesizers.trbd",
+    "detect_metadata": "synthesizers.detection",
 }
 
 

@@ -102,9 +102,9 @@ class BaseSynthesizer(FittingSynthesizer):
             return Conditions(known)
         layout = self._model.layout
         processed = self._transform_conditions_chained_constraints(modelled)
-        # Inequality and Range pass their low column on under this name, but only along with the rest.
+        # Inequality and Range give their low column this name, but cannot transform it alone.
         renamed = modelled.dropna(axis="columns").add_suffix(".fillna")
-        given = {}
+        given: dict[int, Floats] = {}
         for frame in (renamed, processed):
             given |= layout.read(frame[frame.columns.intersection(layout.names)])
         direct = [n for n in modelled if n in processed and processed[n].equals(modelled[n])]

@@ -13,6 +13,7 @@ from sdv_bitshift.table.reading import naming_column, read_text_numbers
 
 MAX_COLUMNS = 2_000
 _WITNESSES_PER_FAULT = 5
+_NOUNS: dict[type, str] = {Integral: "an integer", Real: "a number", str: "a column name"}
 
 Tables = pd.DataFrame | Mapping[str, pd.DataFrame]
 
@@ -24,8 +25,7 @@ def check_argument(name: str, value: Any, kind: type, *, least: float | None = N
     else:
         is_kind = isinstance(value, kind) and not isinstance(value, bool)
         is_valid = value is None or (is_kind and (least is None or value >= least))
-        noun = {Integral: "an integer", Real: "a number", str: "a column name"}[kind]
-        wanted = f"None or {noun}" + ("" if least is None else f" of at least {least}")
+        wanted = f"None or {_NOUNS[kind]}" + ("" if least is None else f" of at least {least}")
     if not is_valid:
         raise SynthesizerInputError(
             f"Invalid value {value!r} for parameter {name!r}. Please provide {wanted}."

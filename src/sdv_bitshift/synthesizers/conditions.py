@@ -76,7 +76,7 @@ def keep_lawful(rows: pd.DataFrame, rejecting: list[Any], chained: list[Any]) ->
 
 def _is_near(sampled: pd.Series, known: pd.Series) -> Flags:
     if known.dtype.kind == "f":
-        floats = (column.to_numpy(float, na_value=np.nan) for column in (sampled, known))
-        return np.isclose(*floats, rtol=_NEARLY_EQUAL, atol=0, equal_nan=True)
+        got, wanted = (column.to_numpy(float, na_value=np.nan) for column in (sampled, known))
+        return np.isclose(got, wanted, rtol=_NEARLY_EQUAL, atol=0, equal_nan=True)
     both = pd.factorize(pd.concat([sampled.astype(object), known.astype(object)]).to_numpy())[0]
     return both[: len(known)] == both[len(known) :]

@@ -12,7 +12,7 @@ from sdv.metadata._single_table import _SingleTableMetadata
 
 @contextmanager
 def lend_global_random_state(seed: int) -> Iterator[None]:
-    """SDV's validation and constraints draw from numpy's global generator, which is the caller's."""
+    """SDV's validation and constraints use numpy's global generator, which is the caller's."""
     callers = np.random.get_state()  # noqa: NPY002
     np.random.seed(seed)  # noqa: NPY002
     try:

@@ -26,12 +26,13 @@ class CategoryCodec(Codec, kind="category codec"):
     def learn(
         cls,
         values: Floats,
-        weights: Floats,
+        weights: Floats | Ints,
         identities: Ints,
         profiles: Features | None = None,
         traits: Features | None = None,
     ) -> Self:
         """``profiles`` are needed beyond ``MAX_CLASSES`` values. ``traits`` only guide grouping."""
+        weights = weights.astype(np.float64)
         if profiles is None:
             common = identities >= MIN_IDENTITIES
             # Rare categories share a class, so that the network cannot learn their few rows.
@@ -41,7 +42,7 @@ class CategoryCodec(Codec, kind="category codec"):
             places = profiles if traits is None else np.hstack([profiles, traits])
             n_classes = int(np.clip(weights.sum() / 200, 2, MAX_CLASSES))
             classes = _group_alike(places, weights, n_classes)
-        return cls(values, weights.astype(np.float64), classes, profiles)
+        return cls(values, weights, classes, profiles)
 
     @cached_property
     def class_shares(self) -> Floats:
@@ -51,7 +52,8 @@ class CategoryCodec(Codec, kind="category codec"):
         """``(n_keys, n_classes)``: the weight of the values at ``places``, by key and class."""
         n_classes = len(self.class_shares)
         slots = keys * n_classes + self.class_of_value[places]
-        return np.bincount(slots, self.weights[places], n_keys * n_classes).reshape(n_keys, -1)
+        totals = np.bincount(slots, self.weights[places], n_keys * n_classes)
+        return np.asarray(totals, dtype=np.float64).reshape(n_keys, n_classes)
 
     def classes(self, cells: Floats) -> Ints:
         return np.append(self.class_of_value, -1)[find_places(self.values, cells)]

@@ -1,6 +1,7 @@
 """Dates and times, however they are stored, as days since 1970 on the wall clock."""
 
 import datetime
+import re
 import warnings
 from dataclasses import dataclass
 from typing import Self
@@ -13,6 +14,7 @@ from sdv_bitshift.table.dtypes import PlainDtype, build_dtype, describe_dtype
 from sdv_bitshift.table.formats import Floats, Format
 
 MICROSECONDS_PER_DAY = 86_400_000_000
+_OFFSET = re.compile(r"(Z|[+-]\d\d:?\d\d)$")
 _TICKS_PER_DAY = (1, 24, 1_440, 86_400, 86_400_000, MICROSECONDS_PER_DAY)
 
 
@@ -26,6 +28,8 @@ class DateFormat(Format, kind="date format"):
     zone: datetime.tzinfo | None = None
     ticks_per_day: int = 1
     as_dates: bool = False
+    offset: str = "%z"
+    """The zone's offset as the text spells it, such as ``Z``."""
 
     @classmethod
     def learn(cls, column: pd.Series, pattern: str | None = None) -> Self:
@@ -38,6 +42,8 @@ class DateFormat(Format, kind="date format"):
         learned = cls(describe_dtype(column.dtype), pattern, as_dates=stored_as == "date")
         times = learned._parse(distinct)
         learned.zone = times.tz
+        if pattern and pattern.endswith("%z") and (spelled := _OFFSET.search(distinct[0])):
+            learned.offset = spelled[0]
         microseconds = times.tz_localize(None).as_unit("us").asi8
         learned.ticks_per_day = next(
             ticks
@@ -63,7 +69,7 @@ class DateFormat(Format, kind="date format"):
         )
         dtype = build_dtype(self.dtype)
         if self.pattern is not None:
-            values = times.strftime(self.pattern)
+            values = times.strftime(self.pattern.replace("%z", self.offset))
             values = pd.to_numeric(values) if dtype.kind in "iuf" else values
         else:
             values = pd.Index(times.date, dtype=object) if self.as_dates else times

@@ -161,8 +161,10 @@ def _link_codec(
     parts = []
     for column, cells in zip(link.columns, link.combinations, strict=True):
         (member, table), codec = columns[column], codecs[column]
-        has_profiles = isinstance(codec, CategoryCodec) and codec.profiles.size
-        described = codec.profiles if has_profiles else table.toarray()
+        if isinstance(codec, CategoryCodec) and codec.profiles.size:
+            described = codec.profiles
+        else:
+            described = table.toarray()
         parts.append(described[find_places(member.values, cells)])
     traits = np.hstack(parts, dtype=np.float32)
     others = [pair for column, pair in enumerate(columns) if column not in link.columns]

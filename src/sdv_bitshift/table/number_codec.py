@@ -20,7 +20,7 @@ _MIN_SPIKE_ROWS = 25
 
 @dataclass(eq=False)
 class NumberCodec(Codec, kind="number codec"):
-    """A sorted run of pieces, each a point or an interval. Missing, if it occurs, is the last class.
+    """Sorted pieces, each a point or an interval. Missing, if it occurs, is the last class.
 
     A cell's *score* is the standard normal quantile of its rank among the cells that are present.
     """
@@ -69,7 +69,7 @@ class NumberCodec(Codec, kind="number codec"):
         return features.clip(-SCORE_LIMIT, SCORE_LIMIT, out=features)
 
     def windows(self, cells: Floats) -> Features:
-        """The scores that each cell spans, and its class's weight over that span's, ``(n_rows, 3)``."""
+        """``(n_rows, 3)``: the scores that a cell spans, and its class's weight over theirs."""
         pieces = _nearest_piece(self.lows, self.highs, cells)
         is_point = (self.lows == self.highs)[pieces]
         ranks = self._ranks(cells, pieces)
@@ -128,7 +128,7 @@ def _nearest_piece(lows: Floats, highs: Floats, cells: Floats) -> Ints:
 
 def _pieces(values: Floats, identities: Ints) -> tuple[Floats, Floats]:
     """Points and intervals that cover the values. One too lonely for either joins its neighbour."""
-    typically_repeat = np.median(identities) >= 2 and identities.sum() >= 4 * MIN_IDENTITIES
+    typically_repeat = _typically_repeat(identities)
     is_point = identities >= (
         2 if typically_repeat else max(MIN_IDENTITIES, identities.sum() / _N_INTERVALS * 2)
     )
@@ -149,6 +149,14 @@ def _pieces(values: Floats, identities: Ints) -> tuple[Floats, Floats]:
         pieces = _intervals(values, below, cuts, 0, len(values))
     lows, highs = np.array(sorted(pieces)).T
     return lows, highs
+
+
+def _typically_repeat(identities: Ints) -> bool:
+    """Whether most values, or nearly all rows outside the commonest value, are shared."""
+    beside_commonest = identities.sum() - identities.max()
+    few_are_lonely = (identities == 1).sum() < 0.1 * beside_commonest
+    is_enough = identities.sum() >= 4 * MIN_IDENTITIES
+    return bool(is_enough and (np.median(identities) >= 2 or few_are_lonely))
 
 
 def _runs(values: Floats, is_blurred: Flags) -> list[tuple[int, int]]:

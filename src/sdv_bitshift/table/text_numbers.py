@@ -1,4 +1,4 @@
-"""Numbers and times of day that are stored as text: ``$134.09``, ``1,250.00``, ``12%``, ``06:21``."""
+"""Numbers and times of day stored as text: ``$134.09``, ``1,250.00``, ``12%``, ``06:21``."""
 
 import re
 from collections.abc import Callable

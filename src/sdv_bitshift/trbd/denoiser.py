@@ -23,7 +23,7 @@ class _Forecast:
     """``(n_classes, n_rows)``."""
     bumps: Bumps | None = None
     below: Tensor | None = None
-    """Each bump's share below each class, and below the end, ``(n_classes + 1, n_bumps, n_rows)``."""
+    """Each bump's share below each class edge, ``(n_classes + 1, n_bumps, n_rows)``."""
 
     def chances(self) -> Tensor:
         if self.bumps is None or self.below is None:

@@ -89,7 +89,7 @@ class Draft:
 
     def _repair(self, rules: list[Rule], field: int, rows: Ints) -> None:
         for rule in rules:
-            cells = rule.repair(self.cells[np.ix_(rule.columns, rows)], rule.columns.index(field))
+            cells = rule.repair(self._cells_of(rule.columns, rows), rule.columns.index(field))
             self.cells[field, rows] = self._layout.round(field, cells)
         codec, cells = self._layout.codecs[field], self.cells[field, rows]
         fits = codec.classes(cells) >= 0
@@ -110,7 +110,7 @@ class Draft:
         assert isinstance(codec, CategoryCodec)
         places = self._known_places(field) if places is None else places
         columns = [link.columns[place] for place in places]
-        key_of_combination, keys = link.match(self.cells[np.ix_(columns, rows)], places)
+        key_of_combination, keys = link.match(self._cells_of(columns, rows), places)
         rows, strays, keys = rows[keys >= 0], rows[keys < 0], keys[keys >= 0]
         if len(strays) and self._licence >= Licence.LOOSE_LINKS:
             self._draw_link(field, strays, self._coarser(field, places))
@@ -157,8 +157,11 @@ class Draft:
     def _keep(self, rules: list[Rule], rows: Ints) -> Flags:
         kept = np.ones(len(rows), dtype=bool)
         for rule in rules:
-            kept &= rule.holds(self.cells[np.ix_(rule.columns, rows)])
+            kept &= rule.holds(self._cells_of(rule.columns, rows))
         return kept
+
+    def _cells_of(self, columns: list[int], rows: Ints) -> Floats:
+        return self.cells[np.array(columns, dtype=np.int64)[:, None], rows]
 
     def _hidden_of(self, rows: Ints) -> Tensor:
         is_all = len(rows) == len(self.hidden)

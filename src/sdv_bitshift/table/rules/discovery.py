@@ -40,7 +40,7 @@ def discover(
     ignored: Collection[str],
     rng: np.random.Generator,
 ) -> Findings:
-    """``measures`` says what each column measures; ``quantities`` are numbers that are not labels."""
+    """``measures`` says what each column measures. ``quantities`` are numbers, not labels."""
     max_rows = min(_MAX_SEARCH_CELLS // len(tallies), _MAX_SEARCH_ROWS)
     evidence = Evidence.gather(tallies, identities, max_rows, rng)
     if evidence.n_identities < MIN_IDENTITIES_FOR_RULES:
@@ -89,7 +89,7 @@ def _find_rules(
         if measure == "number" and not np.isnan(evidence.tallies[column].values[0])
     ]
     measured = [column for column in varying if measures[column]]
-    rules: list[Rule] = [*find_sums(evidence, measured, linked)] if len(measured) > 1 else []
+    rules: list[Rule] = [*find_sums(evidence, measured, linked)] if measured else []
     for measure in sorted(set(filter(None, (measures[column] for column in measured)))):
         rules += find_orders(evidence, [c for c in measured if measures[c] == measure])
     rules += find_missing(evidence, varying)

@@ -146,11 +146,20 @@ class LinkSearch:
         is_determined = group.size == max(self._singles[c].size for c in group.columns)
         if is_determined or not self._numbers >= set(group.columns) - self._covered:
             return True
+        fresh = set(group.columns) - self._covered
+        if shared and all(self._is_band(shared, column) for column in fresh):
+            return False
         by_overlap = self._attracted(self._joined(shared).codes, shared) if shared else {}
         return not any(
             column in self._covered and pull - by_overlap.get(column, 0) > _MIN_TELLING_PULL
             for column, pull in self._attracted(group.codes, group.columns).items()
         )
+
+    def _is_band(self, keys: list[int], column: int) -> bool:
+        """Whether each key has a stretch of neighbouring values, as a measurement does."""
+        n_values = len(self._evidence.tallies[column].values)
+        pairs = self._joined(keys).codes.astype(np.int64) * n_values + self._singles[column].codes
+        return bool(np.median(np.diff(np.unique(pairs))) <= 2)
 
     def _extend(self, group: _Group, column: int) -> _Group | None:
         """The group with one more column, if that column is linked to it."""

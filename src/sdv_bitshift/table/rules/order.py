@@ -43,9 +43,9 @@ def find_orders(evidence: Evidence, columns: list[int]) -> list[Order]:
         if not implied[low, high] and evidence.supports(order):
             orders.append(order)
             # A missing value in the middle of a chain breaks it.
-            below = implied[:, low] if is_complete[low] else [low]
-            above = implied[high] if is_complete[high] else [high]
-            implied[np.ix_(below, above)] = True
+            below = np.flatnonzero(implied[:, low]) if is_complete[low] else np.array([low])
+            above = np.flatnonzero(implied[high]) if is_complete[high] else np.array([high])
+            implied[below[:, None], above] = True
     return orders
 
 

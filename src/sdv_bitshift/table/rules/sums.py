@@ -46,23 +46,23 @@ class Sum(Rule, kind="sum rule"):
 def find_sums(evidence: Evidence, columns: list[int], linked: set[int]) -> list[Sum]:
     """Sums with whole factors. A total never comes before its terms, nor has two sums."""
     cells = evidence.cells(columns, slice(_SEARCH_ROWS))
-    is_seen = ~np.isnan(cells).all(axis=1)
-    columns, cells = np.array(columns)[is_seen], cells[is_seen]
+    seen = np.flatnonzero(~np.isnan(cells).all(axis=1))
+    if len(seen) < 2:
+        return []
     # Links are sampled first, so they can only be terms. Of the rest, totals vary the most.
-    order = np.lexsort([np.nanstd(cells, axis=1), ~np.isin(columns, list(linked))])
-    columns, cells = columns[order], cells[order]
+    order = sorted(seen, key=lambda place: (columns[place] not in linked, np.nanstd(cells[place])))
+    columns, cells = [columns[place] for place in order], cells[order]
     sums: dict[int, Sum] = {}
     for places, block in _complete_blocks(cells):
         for total, factors in _dependencies(block):
             used = [*np.flatnonzero(factors), total]
-            members = columns[places[used]].tolist()
+            members = [columns[place] for place in places[used]]
             if members[-1] in sums:
                 continue
             rule = _exact_sum(members, np.append(-factors[used[:-1]], 1.0), block[used])
             if evidence.supports(rule):
                 sums[members[-1]] = rule
-    rank = {column: place for place, column in enumerate(columns.tolist())}
-    return sorted(sums.values(), key=lambda rule: rank[rule.columns[-1]])
+    return [sums[column] for column in columns if column in sums]
 
 
 def _complete_blocks(cells: Floats) -> Iterator[tuple[np.ndarray, Floats]]:
@@ -72,7 +72,8 @@ def _complete_blocks(cells: Floats) -> Iterator[tuple[np.ndarray, Floats]]:
     gappy = [place for place in fullest_first if not present[place].all()]
     tried = set()
     for anchor in [fullest_first[0], *gappy[:_MAX_GAPPY_COLUMNS]]:
-        rows, places = present[anchor], []
+        rows = present[anchor]
+        places: list[int] = []
         for place in fullest_first:
             remaining = rows & present[place]
             if remaining.sum() >= max(len(places) + 20, present[anchor].sum() / 10):
@@ -94,7 +95,7 @@ def _dependencies(block: Floats) -> Iterator[tuple[int, Floats]]:
     sizes = np.linalg.norm(centred, axis=1)
     varying = np.flatnonzero(np.ptp(block, axis=1) > 0)
     units = (centred[varying] / sizes[varying, None]).T
-    is_dependent = np.abs(np.linalg.qr(units, mode="r").diagonal()) < 1e-6
+    is_dependent = np.abs(np.diagonal(np.linalg.qr(units, mode="r"))) < 1e-6
     if not is_dependent.any():
         return
     basis, triangle = np.linalg.qr(units[:, ~is_dependent])

@@ -1,0 +1,45 @@
+import time
+
+import pytest
+import torch
+from torch import nn
+
+from sdv_bitshift.nn.optimizer import Optimizer
+from sdv_bitshift.nn.training import Schedule, train
+
+
+def run(batch_loss, held_out_loss, schedule):
+    network = nn.ParameterList([torch.zeros(1)])
+    checks = train(network, batch_loss, held_out_loss, schedule, torch.float32, verbose=False)
+    return network[0].item(), checks
+
+
+def towards(goal):
+    return lambda network: (network[0] - goal).square().sum()
+
+
+def test_training_stops_and_keeps_the_best_weights_when_held_out_loss_turns():
+    weight, checks = run(towards(5), towards(0.5), Schedule(5_000, 10, True, 0))
+    assert weight == pytest.approx(0.5, abs=0.03)
+    assert checks[-1].step < 500
+
+
+def test_a_past_deadline_ends_training_after_one_step():
+    _, checks = run(towards(1), towards(1), Schedule(5_000, 10, False, 0, time.monotonic() - 1))
+    assert [check.step for check in checks] == [1]
+
+
+def test_divergence_is_an_error():
+    with pytest.raises(FloatingPointError, match="diverged"):
+        run(towards(float("nan")), towards(0), Schedule(100, 10, True, 0))
+
+
+def test_a_muon_step_moves_equally_far_in_every_direction():
+    generator = torch.Generator().manual_seed(0)
+    stack = torch.zeros(2, 16, 8, requires_grad=True)
+    gradient = torch.randn(2, 16, 8, generator=generator) * torch.logspace(0, 1, 8)
+    bias = torch.zeros(1, requires_grad=True)
+    Optimizer([stack, bias], 0, torch.float32).step((stack * gradient).sum() + bias.sum(), 1.0)
+    strengths = torch.linalg.svdvals(stack.detach())
+    assert strengths.max() / strengths.min() < 2
+    assert (stack * gradient).sum() < 0

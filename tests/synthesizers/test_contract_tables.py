@@ -1,0 +1,273 @@
+"""Any table that a user holds comes back with its columns, order, dtypes and kinds of value."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from sdv.errors import InvalidDataError, InvalidDataTypeError, NotFittedError, SamplingError
+from sdv.errors import SynthesizerInputError
+from sdv.metadata import Metadata
+from tables import customers, describe
+
+from sdv_bitshift import TRBDSynthesizer
+
+N = 300
+RNG = np.random.default_rng(0)
+INTEGERS = pd.Series(RNG.integers(0, 120, N))
+FLOATS = pd.Series(RNG.lognormal(3, 1, N))
+DAYS = pd.Series(pd.Timestamp("1960-01-01") + pd.to_timedelta(RNG.integers(0, 9_000, N), "D"))
+TIMES = DAYS + pd.to_timedelta(RNG.integers(0, 86_400, N), "s")
+LABELS = pd.Series(RNG.choice(["NA", "None", "", " a", "a", "日本語", "ß"], N), dtype=object)
+FLAGS = pd.Series(RNG.random(N) < 0.3)
+
+
+def gappy(column):
+    return column.mask(np.arange(len(column)) % 5 == 0)
+
+
+CATEGORIES = {
+    "object": gappy(LABELS),
+    "string": gappy(LABELS.astype("string")),
+    "string[pyarrow]": gappy(LABELS.astype("string[pyarrow]")),
+    "arrow text": gappy(LABELS.astype(pd.ArrowDtype(pa.string()))),
+    "category": gappy(LABELS.astype(pd.CategoricalDtype([*sorted(set(LABELS)), "spare"], True))),
+    "number category": (INTEGERS % 4).astype("category"),
+    "mixed": pd.Series([1, "1", 2.5] * (N // 3)),
+    "bool": FLAGS,
+    "boolean": gappy(FLAGS.astype("boolean")),
+    "object bool": gappy(FLAGS.astype(object)),
+    "arrow bool": gappy(FLAGS.astype("bool[pyarrow]")),
+    "constant": pd.Series(["x"] * N),
+    "unique": pd.Series(range(N)).map("v{}".format),
+    "huge codes": (INTEGERS % 9 - 4) * (2**60 + 1),
+}
+QUANTITIES = {
+    "int8": INTEGERS.astype("int8"),
+    "uint64": pd.Series(RNG.integers(2**63, 2**64 - 1, N, dtype="uint64")),
+    "above 2**53": 2**60 + pd.Series(RNG.integers(0, 10_000, N)),
+    "Int64": gappy(INTEGERS.astype("Int64")),
+    "Float64": gappy(FLOATS.astype("Float64")),
+    "float32": gappy(FLOATS.round(2).astype("float32")),
+    "arrow int": gappy(INTEGERS.astype("int32[pyarrow]")),
+    "arrow float": gappy(FLOATS.astype("double[pyarrow]")),
+    "object numbers": gappy(FLOATS.astype(object)),
+    "object integers": gappy(INTEGERS.astype(object)),
+    "tiny": FLOATS * 1e-12,
+    "vast": FLOATS * 1e15,
+    **{f"datetime64[{u}]": gappy(TIMES.dt.as_unit(u)) for u in ("s", "ms", "us", "ns")},
+    "nanoseconds": TIMES + pd.to_timedelta(INTEGERS, "ns"),
+    "zoned": gappy(TIMES.dt.tz_localize("UTC").dt.tz_convert("America/New_York")),
+    "dates": gappy(DAYS.dt.date),
+    "datetime objects": gappy(TIMES.astype(object)),
+    "arrow times": gappy(TIMES.astype("timestamp[us][pyarrow]")),
+    "arrow dates": gappy(DAYS.dt.date.astype("date32[pyarrow]")),
+}
+EMPTY = {
+    "no numbers": pd.Series([np.nan] * N),
+    "no integers": pd.Series([None] * N, dtype="Int64"),
+    "no text": pd.Series([None] * N, dtype=object),
+    "no dates": pd.Series([pd.NaT] * N),
+}
+COLUMNS = CATEGORIES | QUANTITIES | EMPTY
+
+
+def detect(table):
+    return Metadata.detect_from_dataframes({"t": table}, infer_keys=None)
+
+
+def sample_like(fit, table, metadata=None, n_rows=600):
+    before = table.copy()
+    rows = fit(table, metadata).sample(n_rows)["t"]
+    pd.testing.assert_frame_equal(table, before)
+    pd.testing.assert_series_equal(rows.dtypes, table.dtypes)
+    pd.testing.assert_index_equal(rows.index, pd.RangeIndex(n_rows))
+    return rows
+
+
+def assert_plausible(name, sampled, real):
+    if name in CATEGORIES:
+        assert set(sampled.dropna()) <= set(real.dropna())
+    elif sampled.notna().any():
+        assert real.dropna().min() <= sampled.dropna().min()
+        assert sampled.dropna().max() <= real.dropna().max()
+    assert real.isna().any() or sampled.notna().all()
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+def test_each_kind_of_column(fit, name):
+    real = COLUMNS[name]
+    sampled = sample_like(fit, pd.DataFrame({"x": real, "y": FLOATS[::-1].to_numpy()}))["x"]
+    assert_plausible(name, sampled, real)
+    assert sampled.isna().mean() == pytest.approx(real.isna().mean(), abs=0.04)
+    assert set(map(type, sampled.dropna())) == set(map(type, real.dropna()))
+    assert sampled.nunique() >= 0.7 * real.nunique()
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@given(
+    names=st.lists(st.sampled_from(list(COLUMNS)), min_size=1, max_size=6, unique=True),
+    rows=st.lists(st.integers(0, N - 1), min_size=1, max_size=9) | st.just([*range(N)] * 2),
+)
+def test_generated_tables(fit, names, rows):
+    table = pd.DataFrame({name: COLUMNS[name] for name in names}).iloc[rows]
+    sampled = sample_like(fit, table, n_rows=50)
+    for name in names:
+        assert_plausible(name, sampled[name], table[name])
+
+
+def test_detected_metadata_does_not_round_tiny_numbers_away(fit):
+    table = pd.DataFrame({"x": FLOATS * 1e-14, "day": DAYS, "label": gappy(LABELS)})
+    assert sample_like(fit, table, detect(table))["x"].nunique() > 500
+
+
+@pytest.mark.parametrize("days", [DAYS, DAYS.dt.tz_localize("Europe/Oslo")])
+def test_whole_days_stay_whole(fit, days):
+    sampled = sample_like(fit, days.to_frame("day"))["day"]
+    assert (sampled.dt.time == datetime.time()).all()
+
+
+@pytest.mark.parametrize("stated", [True, False])
+@pytest.mark.parametrize(
+    "pattern", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y %H:%M", "%d %b %Y", "%Y-%m-%dT%H:%M:%S+02:00"]
+)
+def test_dates_as_text_keep_their_spelling(fit, pattern, stated):
+    table = gappy(TIMES.dt.strftime(pattern)).to_frame("x")
+    spelling = {"datetime_format": pattern.replace("+02:00", "%z")} if stated else {}
+    sampled = sample_like(fit, table, describe(table, x={"sdtype": "datetime", **spelling}))["x"]
+    times = pd.to_datetime(sampled.dropna(), format=pattern)
+    assert (times.dt.strftime(pattern) == sampled.dropna()).all()
+    assert abs(times.median() - TIMES.median()) < pd.Timedelta(days=500)
+
+
+def test_dates_as_integers(fit):
+    table = DAYS.dt.strftime("%Y%m%d").astype(int).to_frame("x")
+    metadata = describe(table, x={"sdtype": "datetime", "datetime_format": "%Y%m%d"})
+    assert pd.to_datetime(sample_like(fit, table, metadata)["x"], format="%Y%m%d").notna().all()
+
+
+@pytest.mark.parametrize("sdtype", ["categorical", "numerical"])
+@pytest.mark.parametrize(
+    ("spell", "pattern"),
+    [
+        (lambda x: f"${x - 9:.2f}", r"\$-?\d+\.\d\d"),
+        (lambda x: f"{x * 999:,.2f}", r"\d{1,3}(,\d{3})*\.\d\d"),
+        (lambda x: f"{x:.2f}%", r"\d+\.\d\d%"),
+        (lambda x: f"{int(x * 77) % 24:02}:{int(x * 999) % 60:02}", r"([01]\d|2[0-3]):[0-5]\d"),
+    ],
+)
+def test_numbers_as_text_are_modelled_as_numbers(fit, spell, pattern, sdtype):
+    table = gappy(FLOATS.map(spell)).to_frame("x")
+    sampled = sample_like(fit, table, describe(table, x=sdtype))["x"].dropna()
+    assert sampled.str.fullmatch(pattern).all()
+    assert sampled.isin(table["x"]).mean() < 0.4
+
+
+def test_index_names_and_metadata_order_do_not_change_the_rows(fit):
+    table = customers(200).set_axis(["a.b", "c d", "e#f", "<b>", "kind", "é"], axis=1)
+    expected = sample_like(fit, table)
+    for index in ([7] * 200, pd.MultiIndex.from_product([range(20), list("abcdefghij")])):
+        pd.testing.assert_frame_equal(sample_like(fit, table.set_axis(index)), expected)
+    pd.testing.assert_frame_equal(sample_like(fit, table, describe(table.iloc[:, ::-1])), expected)
+
+
+def test_wholly_empty_rows_stay_whole(fit):
+    table = customers(1_000)[["plan", "spend", "joined"]].reindex(range(1_200))
+    missing = fit(table, epochs=40).sample(2_000)["t"].isna()
+    assert missing.all(axis=1).mean() == pytest.approx(1 / 6, abs=0.02)
+
+
+def test_many_rare_flags_keep_their_share(fit):
+    table = pd.DataFrame(RNG.random((1_000, 200)) < 0.02).astype(int).add_prefix("f")
+    shares = sample_like(fit, table, n_rows=2_000).mean()
+    assert (shares - table.mean()).abs().max() < 0.005
+
+
+@pytest.mark.parametrize("keys", [{"primary_key": "key"}, {"alternate_keys": ["key"]}])
+@pytest.mark.parametrize("extra", [{}, {"x": FLOATS}])
+def test_keys_ids_and_pii_are_made_up(fit, keys, extra):
+    key = CATEGORIES["unique"]
+    table = pd.DataFrame({"key": key, "ref": "r" + key.str[:3], "mail": key + "@real.org", **extra})
+    rows = sample_like(fit, table, describe(table, keys, key="id", ref="id", mail="email"))
+    assert rows["key"].is_unique
+    assert not any(rows[name].isin(table[name]).any() for name in ("key", "ref", "mail"))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda t: t.iloc[:0], "empty"),
+        (lambda t: t.rename(columns={"age": "plan"}), r"\['plan'\] occur more than once"),
+        (lambda t: t.rename(columns={"age": 3}), r"must be text, but \[3\]"),
+        (lambda t: t.assign(plan=[[1]] * len(t)), "'plan' holds lists"),
+        (lambda t: t.assign(spend=np.inf), "'spend' holds infinite"),
+        (lambda t: t.assign(spend=t["spend"].astype(object).mask(t.index == 50, np.inf)), "spend"),
+        (lambda t: t.drop(columns="age"), r"\['age'\] are not present in the data"),
+        (lambda t: t.assign(other=1), r"\['other'\] are not present in the metadata"),
+        (lambda t: t.assign(age=t["age"].astype(object).mask(t.index == 50, "old")), "'age'.*old"),
+        (lambda t: t.assign(age=t["age"].mask(t.index == 50, 500)), "Out of range.*'age'"),
+        (lambda t: t.assign(plan=t["plan"].mask(t.index == 50, "new")), "'plan'.*new"),
+        (lambda t: t.assign(active=t["active"].astype(object).mask(t.index == 50, "?")), "active"),
+        (lambda t: t.assign(joined=["01/02/2021", "03/04/2021"] * 50), "'joined'.*any of"),
+        (lambda t: t.assign(joined=["2021-02-01"] * 99 + ["soon"]), "'joined'.*soon"),
+        (lambda t: pd.DataFrame(np.zeros((1, 2_001))).add_prefix("c"), "limit of 2,000"),
+    ],
+)
+def test_a_bad_table_is_refused_before_training_and_nothing_is_lost(
+    fit, spoil, message, monkeypatch
+):
+    table = customers(100)
+    synthesizer = fit(table, detect(table))
+    expected = synthesizer.sample(20)["t"]
+    monkeypatch.setattr(type(synthesizer), "_fit_model", None)
+    with pytest.raises(InvalidDataError, match=message):
+        synthesizer.fit(spoil(table))
+    synthesizer.reset_sampling()
+    pd.testing.assert_frame_equal(synthesizer.sample(20)["t"], expected)
+
+
+def test_too_many_categories_are_refused(fit, monkeypatch):
+    monkeypatch.setattr("sdv_bitshift.table.reading.MAX_CATEGORIES", 100)
+    with pytest.raises(InvalidDataError, match=r"'x'.*more than 100 categories"):
+        fit(CATEGORIES["unique"].to_frame("x"))
+
+
+def test_a_repeated_key_is_refused(fit):
+    table = pd.DataFrame({"key": [*range(99), 50], "x": FLOATS[:100]})
+    with pytest.raises(InvalidDataError, match="'key' contains repeating"):
+        fit(table, describe(table, {"primary_key": "key"}, key="id"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"epochs": 0},
+        {"epochs": 2.5},
+        {"batch_size": -1},
+        {"verbose": "yes"},
+        {"enable_gpu": "cuda"},
+        {"random_state": "x"},
+        {"max_fit_seconds": float("nan")},
+        {"ignore_rules": 3},
+        {"entity_column": "nobody"},
+    ],
+)
+def test_a_bad_argument_is_named(fit, options):
+    with pytest.raises(SynthesizerInputError, match=next(iter(options))):
+        fit(customers(20), **options)
+
+
+def test_use_before_fit_or_with_another_table_name_is_refused():
+    table = customers(20)
+    synthesizer = TRBDSynthesizer(describe(table))
+    with pytest.raises(InvalidDataTypeError, match="'other'"):
+        synthesizer.fit({"other": table})
+    with pytest.raises(SamplingError, match="not been fitted"):
+        synthesizer.sample(1)
+    with pytest.raises(SamplingError, match="not been fitted"):
+        synthesizer.sample_remaining_columns(table[["plan"]])
+    with pytest.raises(NotFittedError):
+        synthesizer.get_loss_values()

@@ -1,0 +1,121 @@
+"""Nobody is reproduced, in samples or in saved files."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial import KDTree
+from sdv.metadata import Metadata
+from sklearn.metrics import roc_auc_score
+from tables import describe, fitted, strings_in
+
+
+def patients(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    ward = rng.integers(0, 4, n_rows)
+    table = pd.DataFrame(rng.normal(ward[:, None], 1, (n_rows, 5)).cumsum(axis=1)).add_prefix("m")
+    return table.assign(ward=ward.astype(str))
+
+
+def attack(members, others, synthetic):
+    """How well the distance to the nearest synthetic row tells who was in the table."""
+    scale = members.astype(float).std()
+    tree = KDTree(synthetic.astype(float) / scale)
+    distances = tree.query(pd.concat([members, others]).astype(float) / scale)[0]
+    return roc_auc_score(np.repeat([1, 0], [len(members), len(others)]), -distances)
+
+
+@pytest.mark.parametrize(("n_rows", "n_tables"), [(200, 4), (2_000, 1), (30_000, 1)])
+def test_membership_is_hidden_and_no_value_is_replayed(n_rows, n_tables):
+    scores = []
+    for seed in range(n_tables):
+        members, others = patients(n_rows, seed), patients(max(n_rows, 5_000), 99)
+        outlier = pd.DataFrame([[500.125] * 5 + ["0"]], columns=members.columns)
+        table = pd.concat([members, outlier], ignore_index=True)
+        synthesizer = fitted(table, Metadata.detect_from_dataframes({"t": table}, infer_keys=None))
+        rows = synthesizer.sample(max(n_rows, 2_000))["t"]
+        scores.append(attack(members, others, rows))
+        assert attack(members, others, members) == 1
+        assert rows["m0"].max() < 50
+        assert not rows["m0"].isin(table["m0"]).any()
+        saved = pickle.dumps(synthesizer)
+        watched = [*table["m0"].nsmallest(20), *table["m0"].nlargest(20), *table["m0"][:200]]
+        assert not any(
+            np.array(v, order).tobytes() in saved for v in watched for order in ("<f8", ">f8")
+        )
+    assert np.mean(scores) <= 0.55
+
+
+def test_keys_ids_and_pii_are_not_saved():
+    names = {
+        name: [f"real-{name}-{i % n}" for i in range(300)]
+        for name, n in [("key", 300), ("ref", 40), ("mail", 300)]
+    }
+    table = patients(300, 0).assign(**names)
+    metadata = describe(table, {"primary_key": "key"}, key="id", ref="id", mail="email")
+    assert b"real-" not in pickle.dumps(fitted(table, metadata, epochs=1))
+
+
+def test_detected_metadata_does_not_spell_the_first_row():
+    table = pd.DataFrame({"a": ["z", "x", "y"] * 9, "b": ["q", "p", "p"] * 9})
+    synthesizer = fitted(table, Metadata.detect_from_dataframes({"t": table}), epochs=1)
+    columns = pickle.loads(pickle.dumps(synthesizer)).get_metadata().tables["t"].columns
+    assert [columns[name]["range_values"] for name in table] == [["x", "y", "z"], ["p", "q"]]
+
+
+def stored_combinations(synthesizer):
+    layout = pickle.loads(pickle.dumps(synthesizer))._model.layout
+    return {
+        row
+        for link in layout.links
+        for row in zip(
+            *(
+                layout.formats[c].write(v)
+                for c, v in zip(link.columns, link.combinations, strict=True)
+            ),
+            strict=True,
+        )
+    }
+
+
+def towns(rng, n_rows):
+    town = rng.zipf(1.5, n_rows) % 200
+    return pd.DataFrame({"town": town, "state": town % 7}).astype(str).assign(x=rng.random(n_rows))
+
+
+def test_a_combination_of_one_row_is_neither_saved_nor_sampled():
+    table = towns(np.random.default_rng(0), 5_000)
+    table.loc[0, ["town", "state"]] = "hamlet", "3"
+    table.loc[1, ["town", "state"]] = "1", "5"
+    for copies in (1, 2):
+        synthesizer = fitted(pd.concat([table] * copies), epochs=2)
+        rows = synthesizer.sample(50_000)["t"]
+        for combinations in (
+            stored_combinations(synthesizer),
+            {*zip(rows.town, rows.state, strict=True)},
+        ):
+            assert ("1", "1") in combinations
+            assert not combinations & {("hamlet", "3"), ("1", "5")}
+        # The lost towns' share goes to other rare ones.
+        assert (rows["town"] == "1").mean() == pytest.approx(
+            (table["town"] == "1").mean(), abs=0.003
+        )
+
+
+@pytest.mark.parametrize("sdtype", ["id", "email", "categorical"])
+def test_one_customers_many_rows_count_once(sdtype):
+    rng = np.random.default_rng(0)
+    people = towns(rng, 600).assign(who=[f"c{i}@real.org" for i in range(600)])
+    people.loc[0, ["town", "state"]] = "hamlet", "3"
+    people["postcode"] = rng.integers(10_000, 10_300, 600).astype(str)
+    people["born"] = pd.Timestamp("1950-01-01") + pd.to_timedelta(rng.integers(0, 9_000, 600), "D")
+    table = people.loc[people.index.repeat(15)].assign(x=rng.random(9_000))
+    named = {"entity_column": "who"} if sdtype == "categorical" else {}
+    synthesizer = fitted(table, describe(table, who=sdtype), **named)
+    rows = synthesizer.sample(9_000)["t"]
+    assert {*synthesizer.get_learned_rules()["Columns"]} == {("town", "state")}
+    assert ("hamlet", "3") not in stored_combinations(synthesizer)
+    assert "hamlet" not in set(rows["town"])
+    assert len(rows.merge(people, on=["postcode", "born"])) < 0.005 * len(rows)
+    assert named or not any("real.org" in text for text in strings_in(pickle.dumps(synthesizer)))

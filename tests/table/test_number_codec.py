@@ -1,0 +1,56 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import ks_2samp
+from tables import layout_of
+
+RNG = np.random.default_rng(0)
+N = 10_000
+
+
+def resample(cells):
+    """What the codec alone makes of the column."""
+    codec = layout_of(pd.DataFrame({"x": cells, "row": np.arange(len(cells))})).codecs[0]
+    rng = np.random.default_rng(1)
+    classes = rng.choice(len(codec.class_shares), 100_000, p=codec.class_shares)
+    drawn = codec.decode(classes, rng.random(len(classes)))
+    np.testing.assert_array_equal(codec.classes(drawn), classes)
+    return drawn
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        RNG.normal(size=N),
+        RNG.normal(size=N) * 1e-12,
+        RNG.normal(size=N) * 1e15,
+        RNG.poisson(3, N).astype(float),
+        np.where(RNG.random(N) < 0.9, 0, RNG.lognormal(5, 2, N)),
+        np.where(RNG.random(N) < 0.3, np.nan, RNG.random(N)),
+    ],
+)
+def test_the_distribution_and_its_tails_survive(cells):
+    drawn = resample(cells)
+    assert np.isnan(drawn).mean() == pytest.approx(np.isnan(cells).mean(), abs=0.01)
+    assert ks_2samp(drawn, cells, nan_policy="omit").statistic < 0.01
+    assert np.nanquantile(drawn, 0.998) == pytest.approx(np.nanquantile(cells, 0.998), rel=0.2)
+    assert np.nanmin(cells) <= np.nanmin(drawn) <= np.nanmax(drawn) <= np.nanmax(cells)
+
+
+def test_a_gap_between_clusters_stays_empty():
+    drawn = resample(RNG.random(N) + 100 * (RNG.random(N) < 0.4))
+    assert not ((drawn > 2) & (drawn < 99)).any()
+
+
+def test_an_outlier_leaves_no_trace():
+    assert resample(np.append(RNG.normal(size=500), 1e6)).max() < 4
+
+
+def test_measurements_are_not_replayed():
+    cells = RNG.normal(size=100)
+    assert not np.isin(resample(cells), cells).any()
+
+
+def test_codes_come_back_as_codes_that_exist():
+    codes = RNG.choice(90_000, 800, replace=False)[RNG.zipf(1.3, N) % 800]
+    assert np.isin(resample(codes), codes).all()
