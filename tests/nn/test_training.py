@@ -10,7 +10,11 @@ from sdv_bitshift.nn.training import Schedule, train
 
 def run(batch_loss, held_out_loss, schedule):
     network = nn.ParameterList([torch.zeros(1)])
-    checks = train(network, batch_loss, held_out_loss, schedule, torch.float32, verbose=False)
+
+    def exam_losses(network):
+        return held_out_loss(network) + 0 * batch_loss(network), held_out_loss(network)
+
+    checks = train(network, batch_loss, exam_losses, schedule, torch.float32, verbose=False)
     return network[0].item(), checks
 
 
@@ -25,7 +29,9 @@ def test_training_stops_and_keeps_the_best_weights_when_held_out_loss_turns():
 
 
 def test_a_past_deadline_ends_training_after_one_step():
-    _, checks = run(towards(1), towards(1), Schedule(5_000, 10, False, 0, time.monotonic() - 1))
+    _, checks = run(
+        towards(1), towards(1), Schedule(5_000, 10, False, 0, deadline=time.monotonic() - 1)
+    )
     assert [check.step for check in checks] == [1]
 
 

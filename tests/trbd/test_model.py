@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy.stats import kstest, logistic, norm
+from scipy.stats import kstest, norm
 from tables import customers, fitted, sdtype_of
 
 from sdv_bitshift.nn.device import Hardware
@@ -50,7 +50,7 @@ def test_draws_follow_a_bump_that_is_narrower_than_a_class():
     uniforms, boosts = np.linspace(0, 1, 4_000), np.ones((1, len(codec.class_shares)))
     classes, positions = denoiser.draw(denoiser.blank(4_000), 0, uniforms, boosts)
     ranks = codec.class_ranks[classes] + positions * np.diff(codec.class_ranks)[classes]
-    assert kstest(norm.ppf(ranks), logistic(0.3, 1 / 50).cdf).statistic < 0.005
+    assert kstest(norm.ppf(ranks), norm(0.3, 1 / 50 / 2**0.5).cdf).statistic < 0.005
 
 
 def test_a_step_keeps_every_tensor_on_the_device_and_never_reads_one_back(monkeypatch):

@@ -93,7 +93,7 @@ def witnesses(
             numbers = pd.to_numeric(column, errors="coerce").astype(float)
             suspects += [numbers == numbers.min(), numbers == numbers.max()]
             if column.dtype.kind not in "iuf":
-                suspects += [~column.map(type).duplicated(), numbers.isna() & column.notna()]
+                _check_numbers(name, column)
             if "decimal_places" in described:
                 suspects.append(numbers.round(described["decimal_places"]).sub(numbers).abs() > 0)
         elif sdtype == "datetime":
@@ -108,3 +108,14 @@ def witnesses(
         for suspect in suspects:
             rows.update(np.flatnonzero(suspect)[:_WITNESSES_PER_FAULT].tolist())
     return table.loc[sorted(rows), list(columns)]
+
+
+def _check_numbers(name: str, column: pd.Series) -> None:
+    others = [value for value in column.dropna().unique() if not isinstance(value, Real)]
+    if others:
+        raise InvalidDataError(
+            [
+                f"Column {name!r} is numerical in the metadata, but holds {others[:3]}. "
+                "Convert it with pandas.to_numeric, or make it categorical."
+            ]
+        )

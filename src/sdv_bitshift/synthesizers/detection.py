@@ -26,8 +26,8 @@ def detect_metadata(data: Tables, *, verbose: bool = True) -> Metadata:
     """Detect a table's metadata as SDV does, then correct it.
 
     Cities, states and postcodes that repeat become categories, where SDV would make them up and
-    combine them at random. So do codes that are stored as numbers. Dates and amounts that are
-    stored as text are recognised. Names, e-mail addresses and the like always stay anonymised.
+    combine them at random. So do codes that are stored as numbers. Dates that are stored as
+    text are recognised. Names, e-mail addresses and the like always stay anonymised.
 
     Args:
         data: A DataFrame, which gets the name ``"table"``, or SDV's dict of one.
@@ -82,7 +82,8 @@ def _correction(
     if sdtype != "categorical" and not is_guessed_key:
         return None
     if read_text_numbers(column, "categorical"):
-        return {"sdtype": "numerical"}, "its text spells numbers or times of day"
+        # Ours model such text as numbers, and SDV's own synthesizers take it only as categories.
+        return ({"sdtype": "categorical"}, "it holds amounts, not keys") if is_guessed_key else None
     if column.dtype == object and re.search(r"\d\D+\d", str(column.iloc[0])):
         with suppress(ValueError, TypeError):
             pattern = DateFormat.learn(column).pattern

@@ -30,7 +30,11 @@ from sdv_bitshift.synthesizers.checks import (
     witnesses,
 )
 from sdv_bitshift.synthesizers.columns import MODELLED_SDTYPES, column_specs, find_owners
-from sdv_bitshift.synthesizers.host_state import lend_global_random_state, without_real_extremes
+from sdv_bitshift.synthesizers.host_state import (
+    lend_global_random_state,
+    sparing_raw_columns,
+    without_real_extremes,
+)
 from sdv_bitshift.table.layout import Layout, TrainingRows, learn_layout
 from sdv_bitshift.table.reading import ColumnError
 
@@ -89,7 +93,7 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
     def preprocess(self, data: Tables) -> dict[str, pd.DataFrame]:
         """Apply constraints and transformers. The index says who owns each row, in numbers."""
         table = only_table(data, self._table_name)
-        with lend_global_random_state(0):
+        with lend_global_random_state(0), sparing_raw_columns(self._data_processor):
             # Constraints align on the index, which goes wrong where it repeats.
             processed = super().preprocess({self._table_name: table.reset_index(drop=True)})
         self._column_dtypes = table.dtypes.to_dict()
@@ -105,7 +109,7 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
 
     def auto_assign_transformers(self, data: Tables) -> None:
         """Choose each column's transformer, so that ``update_transformers`` can change it."""
-        with lend_global_random_state(0):
+        with lend_global_random_state(0), sparing_raw_columns(self._data_processor):
             super().auto_assign_transformers({self._table_name: only_table(data, self._table_name)})
 
     def validate(self, data: Tables) -> None:
@@ -186,13 +190,6 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
     def _preprocess(self, table_data: pd.DataFrame) -> pd.DataFrame:
         processor = self._data_processor
         processor.fit(table_data)
-        transformers = self.get_transformers()
-        # We spell raw columns ourselves, and far faster than SDV's formatters would check them.
-        processor.formatters = {
-            name: formatter
-            for name, formatter in processor.formatters.items()
-            if transformers.get(name) is not None
-        }
         # As a condition, the table is not indexed by its real keys, which may not even exist.
         return processor.transform(table_data, is_condition=True)
 

@@ -1,4 +1,4 @@
-"""SDV's own part of a synthesizer: its share of a saved file, and its use of global randomness."""
+"""Keep SDV's own part of a synthesizer from the caller's state, our columns and saved files."""
 
 import copy
 import math
@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sdv.data_processing.data_processor import DataProcessor
 from sdv.metadata._single_table import _SingleTableMetadata
 
 
@@ -19,6 +21,24 @@ def lend_global_random_state(seed: int) -> Iterator[None]:
         yield
     finally:
         np.random.set_state(callers)  # noqa: NPY002
+
+
+@contextmanager
+def sparing_raw_columns(processor: DataProcessor) -> Iterator[None]:
+    """Have SDV fit formatters only for transformed columns. We spell the raw ones ourselves.
+
+    Its formatters store the real extremes, round tiny numbers away, and parse dates one by one.
+    """
+
+    def fit_formatters(table: pd.DataFrame) -> None:
+        transformers = processor._hyper_transformer.field_transformers
+        DataProcessor._fit_formatters(processor, table[[n for n in table if transformers.get(n)]])
+
+    processor._fit_formatters = fit_formatters
+    try:
+        yield
+    finally:
+        del processor._fit_formatters
 
 
 def without_real_extremes(attributes: dict[str, Any]) -> dict[str, Any]:

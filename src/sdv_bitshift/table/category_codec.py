@@ -68,7 +68,9 @@ class CategoryCodec(Codec, kind="category codec"):
     def _features_of_state(self) -> Features:
         rows = np.bincount(self.class_of_value, self.weights)
         # For a class of many alike categories, the profiles say what an indicator would.
-        bits = class_codes(rows * (np.bincount(self.class_of_value) == 1))[self.class_of_value]
+        bits = class_codes(rows * (np.bincount(self.class_of_value) == 1), rows.sum())[
+            self.class_of_value
+        ]
         return np.pad(np.hstack([bits, self.profiles]), ((0, 1), (0, 0)))
 
     @cached_property

@@ -16,7 +16,6 @@ from sdv_bitshift.table.identities import Identities
 Features = NDArray[np.float32]
 
 MAX_CLASSES = 128
-_MIN_INDICATOR_ROWS = 150
 
 
 @dataclass(frozen=True)
@@ -82,11 +81,12 @@ class Codec(Saved, ABC):
         """The cells that lie at these quantiles, in [0, 1), of these classes."""
 
 
-def class_codes(rows: Floats) -> Features:
+def class_codes(rows: Floats, n_rows: float) -> Features:
     """For classes with this many rows each: the ResBit code as -1 and 1, then indicators.
 
-    Only a well-filled class gets an indicator. It speeds up learning, and memorising too.
+    Only a well-filled class gets an indicator. It speeds up learning, and memorising too, which
+    a table of many ``n_rows`` can better afford.
     """
     bits = resbit.encode(np.arange(len(rows)), len(rows)).astype(np.float32) * 2 - 1
-    has_indicator = (rows >= _MIN_INDICATOR_ROWS) & (len(rows) > 2)
-    return np.hstack([bits, 3 * np.eye(len(rows), dtype=np.float32)[:, has_indicator]])
+    has_indicator = (rows >= np.clip(750_000 / n_rows, 25, 150)) & (len(rows) > 2)
+    return np.hstack([bits, 2.5 * np.eye(len(rows), dtype=np.float32)[:, has_indicator]])

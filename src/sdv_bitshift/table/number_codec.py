@@ -14,7 +14,9 @@ from sdv_bitshift.table.identities import MIN_IDENTITIES
 
 SCORE_LIMIT = 5.0
 _FINEST_SCORE_WINDOW = 0.002
-_N_INTERVALS = 1_000
+_MAX_INTERVALS = 500
+_INTERVAL_IDENTITIES = 40
+
 _MIN_SPIKE_ROWS = 25
 
 
@@ -115,7 +117,9 @@ class NumberCodec(Codec, kind="number codec"):
         # All other pieces share one code: steps between codes would hide smooth relations.
         numbers = np.where(is_spike, is_spike.cumsum(), 0)
         rows = np.append(0, np.append(self.weights, self.n_missing)[is_spike])
-        return np.pad(class_codes(rows)[numbers], ((0, 0), (2, 0)))
+        return np.pad(
+            class_codes(rows, self.weights.sum() + self.n_missing)[numbers], ((0, 0), (2, 0))
+        )
 
 
 def to_score(ranks: Floats) -> Floats:
@@ -130,7 +134,7 @@ def _pieces(values: Floats, identities: Ints) -> tuple[Floats, Floats]:
     """Points and intervals that cover the values. One too lonely for either joins its neighbour."""
     typically_repeat = _typically_repeat(identities)
     is_point = identities >= (
-        2 if typically_repeat else max(MIN_IDENTITIES, identities.sum() / _N_INTERVALS * 2)
+        2 if typically_repeat else max(MIN_IDENTITIES, identities.sum() / _MAX_INTERVALS)
     )
     is_blurred = ~is_point
     if typically_repeat:
@@ -138,9 +142,7 @@ def _pieces(values: Floats, identities: Ints) -> tuple[Floats, Floats]:
         first, last = np.flatnonzero(is_point)[[0, -1]]
         is_blurred[first:last] = False
     below = np.append(0, identities.cumsum())
-    even_ranks = np.linspace(0, 1, _N_INTERVALS // 2)
-    even_scores = ndtr(np.linspace(-SCORE_LIMIT, SCORE_LIMIT, _N_INTERVALS // 2))
-    cuts = np.unique(np.searchsorted(below, np.append(even_ranks, even_scores) * below[-1]))
+    cuts = np.unique(np.searchsorted(below, _cut_ranks(below[-1])))
     pieces = [(value, value) for value in values[is_point]]
     for start, stop in _runs(values, is_blurred):
         if below[stop] - below[start] >= MIN_IDENTITIES:
@@ -149,6 +151,17 @@ def _pieces(values: Floats, identities: Ints) -> tuple[Floats, Floats]:
         pieces = _intervals(values, below, cuts, 0, len(values))
     lows, highs = np.array(sorted(pieces)).T
     return lows, highs
+
+
+def _cut_ranks(total: int) -> Floats:
+    """Even steps, and ever smaller ones in the tails. Finer steps would trace single rows."""
+    step = max(_INTERVAL_IDENTITIES, total / _MAX_INTERVALS)
+    tail = MIN_IDENTITIES * 1.6 ** np.arange(30)
+    tail = tail[tail < min(3 * step, total / 8)]
+    middle = np.linspace(
+        *(tail[-1], total - tail[-1]) if len(tail) else (0, total), int(total / step) + 3
+    )
+    return np.concatenate([tail, middle, total - tail])
 
 
 def _typically_repeat(identities: Ints) -> bool:

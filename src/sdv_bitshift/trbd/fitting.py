@@ -9,7 +9,8 @@ from torch import Tensor
 
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.training import Schedule, train
-from sdv_bitshift.table.formats import Ints
+from sdv_bitshift.table.draws import even_uniforms
+from sdv_bitshift.table.formats import Floats, Ints
 from sdv_bitshift.table.layout import Layout, TrainingRows
 from sdv_bitshift.trbd.calibration import calibrate
 from sdv_bitshift.trbd.denoiser import Denoiser
@@ -55,23 +56,27 @@ def fit_model(
         n_features, prior = plan.feature_starts[-1], plan.prior_outputs()
         width, depth = _network_size(layout.n_rows, len(plan.order), schedule.steps * batch_size)
         network = Network.untrained(n_features, prior, width, depth, hardware, rng)
-        exam_size = min(_MAX_HELD_OUT_ROWS, 2 * len(held_out) * len(plan.order))
-        exam_rows = hardware.tensor(len(training) + np.arange(exam_size) % len(held_out))
-        exam = [(rows, objective.masks(len(rows), generator)) for rows in exam_rows.split(1_024)]
+        exam_size = min(_MAX_HELD_OUT_ROWS, 4 * len(held_out) * len(plan.order))
+        stresses = objective.row_stresses[: len(training)].astype(np.float64)
+        # Drawing evenly from this pool draws each row as often as its stress asks.
+        pool = hardware.tensor(_repeat_by(stresses, max(round(stresses.sum()), 100_000), rng))
+        seats = np.arange(exam_size)
+        seen_rows = hardware.tensor(rng.permutation(len(training))[seats % len(training)])
+        held_out_rows = hardware.tensor(len(training) + seats % len(held_out))
+        exam_masks = objective.masks(exam_size, generator)
 
         def batch_loss(network: Network) -> Tensor:
-            rows = torch.randint(
-                len(training), (batch_size,), generator=generator, device=hardware.device
+            picks = torch.randint(len(pool), [batch_size], generator=generator, device=pool.device)
+            rows = pool[picks]
+            return objective.loss(
+                network, rows, objective.masks(batch_size, generator), stressed=True
             )
-            return objective.loss(network, rows, objective.masks(batch_size, generator))
 
-        def held_out_loss(network: Network) -> Tensor:
-            losses = [objective.loss(network, rows, masks) * len(rows) for rows, masks in exam]
-            return torch.stack(losses).sum() / exam_size
+        def exam_losses(network: Network) -> tuple[Tensor, Tensor]:
+            seen = objective.loss(network, seen_rows, exam_masks)
+            return seen, objective.loss(network, held_out_rows, exam_masks)
 
-        checks = train(
-            network, batch_loss, held_out_loss, schedule, hardware.dtype, verbose=verbose
-        )
+        checks = train(network, batch_loss, exam_losses, schedule, hardware.dtype, verbose=verbose)
 
     weights = network.weights()
     with hardware.isolated(training=False):
@@ -85,22 +90,34 @@ def _default_batch_size(n_rows: int) -> int:
 
 
 def _schedule(n_rows: int, steps_per_epoch: int, budget: Budget) -> Schedule:
-    # Weights fade over a fixed number of epochs, so the smaller the table, the harder the pull.
-    decay = min(2 / steps_per_epoch, 0.5)
-    if budget.epochs is not None:
-        steps = budget.epochs * steps_per_epoch
-        return Schedule(steps, steps_per_epoch, False, decay, budget.deadline)
-    steps = int(np.clip(1_600 * (n_rows / 30_000) ** 0.33, 1_000, 3_000))
-    return Schedule(steps, int(np.clip(2 * steps_per_epoch, 10, 100)), True, decay, budget.deadline)
+    if budget.epochs is None:
+        steps = int(np.clip(1_600 * (n_rows / 30_000) ** 0.33, 1_000, 3_000))
+        steps_per_check = int(np.clip(2 * steps_per_epoch, 10, 100))
+    else:
+        steps, steps_per_check = budget.epochs * steps_per_epoch, steps_per_epoch
+    return Schedule(
+        steps,
+        steps_per_check,
+        stop_early=budget.epochs is None,
+        # The fewer the rows, the sooner they are memorised, and the harder both of these pull.
+        weight_decay=min(2 / steps_per_epoch, 0.2),
+        gap_penalty=min(100 / n_rows, 1),
+        deadline=budget.deadline,
+    )
 
 
 def _network_size(n_rows: int, n_fields: int, n_examples: int) -> tuple[int, int]:
     """Width and depth: small where the table is, and larger where long training can fill it."""
     if n_rows * n_fields < 50_000:
-        return 64, 2
+        return 32 if n_rows < 400 else 64, 2
     if n_examples > 4_000_000 and n_rows * n_fields > 300_000:
         return 192, 3
     return 128, 2
+
+
+def _repeat_by(weights: Floats, n_rows: int, rng: np.random.Generator) -> Ints:
+    """``n_rows`` places, each in proportion to its weight."""
+    return np.searchsorted(weights.cumsum()[:-1], even_uniforms(n_rows, rng) * weights.sum())
 
 
 def _split(groups: Ints, max_rows: int, rng: np.random.Generator) -> tuple[Ints, Ints]:

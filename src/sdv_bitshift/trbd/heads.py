@@ -1,13 +1,12 @@
 """What the network's outputs mean. Rows run along the last axis of every tensor here.
 
-Each field has a softmax over its classes. A number's softmax is mixed with a few logistic *bumps*
+Each field has a softmax over its classes. A number's softmax is mixed with a few Gaussian *bumps*
 over its score, which can be far narrower than a class.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 N_BUMPS = 2
@@ -15,6 +14,7 @@ BUMP_OUTPUTS = 3 * N_BUMPS
 
 # Exponents stay within this, so sums need no shift and never reach slow denormal numbers.
 _EXPONENT_LIMIT = 25.0
+_ERF_LIMIT = 4.0
 
 
 def odds(logits: Tensor) -> Tensor:
@@ -22,8 +22,8 @@ def odds(logits: Tensor) -> Tensor:
 
 
 def prior_bump_outputs() -> np.ndarray:
-    """Weak, broad bumps that add up to about a standard normal."""
-    return np.concatenate([[-1.0] * N_BUMPS, np.linspace(-0.5, 0.5, N_BUMPS), [0.7] * N_BUMPS])
+    """Broad bumps that add up to about a standard normal."""
+    return np.concatenate([[0.5] * N_BUMPS, np.linspace(-0.5, 0.5, N_BUMPS), [-0.2] * N_BUMPS])
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,12 @@ class Bumps:
     def read(cls, outputs: Tensor) -> "Bumps":
         """From ``(..., BUMP_OUTPUTS, n_rows)``. Each part is ``(..., N_BUMPS, n_rows)``."""
         weights, centres, sharpness = outputs.chunk(3, dim=-2)
-        return cls(odds(weights), centres, sharpness.clamp(-3, 7).exp())
+        return cls(odds(weights), centres, sharpness.clamp(-4, 6).exp())
 
     def below(self, scores: Tensor) -> Tensor:
         """Each bump's share below these scores."""
         steps = (scores - self.centres) * self.sharpness
-        return steps.clamp(-_EXPONENT_LIMIT, _EXPONENT_LIMIT).sigmoid()
+        return steps.clamp(-_ERF_LIMIT, _ERF_LIMIT).erf() * 0.5 + 0.5
 
     def mix(self, softmax_chances: Tensor, bump_chances: Tensor) -> Tensor:
         return (softmax_chances + (self.weights * bump_chances).sum(-2)) / (
@@ -51,4 +51,4 @@ class Bumps:
 
     def score_at(self, shares: Tensor) -> Tensor:
         """The inverse of ``below``."""
-        return self.centres + torch.logit(shares, eps=1e-7) / self.sharpness
+        return self.centres + (2 * shares.clamp(1e-7, 1 - 1e-7) - 1).erfinv() / self.sharpness

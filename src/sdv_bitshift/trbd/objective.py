@@ -10,6 +10,7 @@ from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.table.codec import Tally
 from sdv_bitshift.table.formats import Ints
 from sdv_bitshift.table.number_codec import NumberCodec
+from sdv_bitshift.trbd.emphasis import class_stresses
 from sdv_bitshift.trbd.heads import BUMP_OUTPUTS, Bumps, odds
 from sdv_bitshift.trbd.link_priors import LinkPriors
 from sdv_bitshift.trbd.network import Network
@@ -57,6 +58,13 @@ class Objective:
                     windows[:, :, head] = codec.windows(values).take(codes, axis=0)
         self._features = features.to(hardware.device)
         self._classes, self._windows = tensor(classes), tensor(windows)
+        stresses = class_stresses(plan).astype(np.float32)
+        self._stresses = tensor(stresses[:, None])
+        self.row_stresses = np.ones(len(rows), dtype=np.float32)
+        """How often to draw each row in training."""
+        for head, start in enumerate(plan.class_starts[:-1]):
+            stress = stresses[start + classes[:, head].clip(min=0)]
+            np.maximum(self.row_stresses, stress, out=self.row_stresses)
         self._link_priors = LinkPriors(plan, tallies, rows, hardware)
 
         reveals = np.zeros((len(plan.order), len(codecs)), dtype=np.float32)
@@ -94,23 +102,36 @@ class Objective:
         spread = masked.float() / masked.sum(dim=1, keepdim=True).clamp(min=1)
         return Masks(known, spread.lerp(is_next.float(), _NEXT_FIELD_WEIGHT).T, link_keys)
 
-    def loss(self, network: Network, rows: Tensor, masks: Masks) -> Tensor:
-        """The mean negative log likelihood of a masked field, in nats."""
+    def loss(
+        self, network: Network, rows: Tensor, masks: Masks, *, stressed: bool = False
+    ) -> Tensor:
+        """The mean negative log likelihood of a masked field, in nats.
+
+        ``stressed`` says that the rows were drawn in proportion to ``row_stresses``.
+        """
         visible = masks.known.to(self._features.dtype).index_select(1, self._field_of_feature)
         outputs = network(self._features.index_select(0, rows) * visible)
         n_classes, n_numbers = len(self._head_of_class), self._windows.shape[2]
         priors = self._link_priors.logits(rows, masks.link_keys)
         with torch.no_grad():  # A constant shift leaves the gradient as it is.
             outputs[n_classes - len(priors) : n_classes] += priors
+            if stressed:
+                outputs[:n_classes] += self._stresses.log()
         logits, bump_outputs = outputs.split([n_classes, n_numbers * BUMP_OUTPUTS])
         classes = self._classes.index_select(0, rows).T.long()
         class_odds = odds(logits)
         totals = logits.new_zeros(classes.shape).index_add(0, self._head_of_class, class_odds)
-        chances = class_odds.gather(0, classes.clamp(min=0) + self._class_starts) / totals
+        targets = classes.clamp(min=0) + self._class_starts
+        chances = class_odds.gather(0, targets) / totals
         of_numbers, of_categories = chances.split([n_numbers, len(chances) - n_numbers])
         bumps = Bumps.read(bump_outputs.view(n_numbers, BUMP_OUTPUTS, len(rows)))
         windows = self._windows.index_select(0, rows).permute(1, 2, 0).contiguous()
-        low, high, scale = windows.unsqueeze(2)
-        of_numbers = bumps.mix(of_numbers, (bumps.below(high) - bumps.below(low)) * scale)
+        low, high, rarity = windows.unsqueeze(2)
+        of_numbers = bumps.mix(of_numbers, (bumps.below(high) - bumps.below(low)) * rarity)
         surprise = -torch.cat([of_numbers, of_categories]).add(1e-20).log()
-        return (surprise * masks.weights * (classes >= 0)).sum() / len(rows)
+        weights = masks.weights * (classes >= 0)
+        if stressed:
+            stresses = self._stresses.take(targets)
+            known_stress = torch.where(masks.known.T[self._heads], stresses, 1).amax(dim=0)
+            weights = weights * stresses * (known_stress / stresses.amax(dim=0))
+        return (surprise * weights).sum() / len(rows)

@@ -11,9 +11,14 @@ from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.number_codec import NumberCodec
 from sdv_bitshift.trbd.heads import BUMP_OUTPUTS, prior_bump_outputs
 
+_RARE_LABEL_SHARE = 0.02
+
 
 def choose_order(layout: Layout) -> list[int]:
-    """Links first, which reveal their columns too. Then many-valued fields, and totals last."""
+    """Links first, which reveal their columns too. Then many-valued fields, and totals last.
+
+    A rare label comes early too: what its rows look like is easier to learn than when it occurs.
+    """
     linked = {column for link in layout.links for column in link.columns}
     totals = [rule.columns[-1] for rule in layout.sums if rule.columns[-1] not in linked]
     placed = {*layout.link_of_field, *linked, *totals}
@@ -23,6 +28,8 @@ def choose_order(layout: Layout) -> list[int]:
         if isinstance(codec, NumberCodec):
             return 1, len(codec.lows)
         assert isinstance(codec, CategoryCodec)
+        if len(codec.values) == 2 and codec.class_shares.min() < _RARE_LABEL_SHARE:
+            return 3, 0
         return 2 if codec.profiles.size else 0, len(codec.values)
 
     free = sorted(set(range(len(layout.codecs))) - placed, key=fineness, reverse=True)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 import numpy as np
 
@@ -53,18 +54,21 @@ def discover(
 
     varying = [column for column, tally in enumerate(tallies) if len(tally.values) > 1]
     drawn, loops = LinkSearch(evidence, varying, quantities).run()
+    determined = [rule for group in drawn for rule in find_determined(evidence, group)]
     drawn, loops = (
         [group for group in groups if is_wanted(Link(group, 0, np.empty(0)))]
         for groups in (drawn, loops)
     )
-    implied: dict[str, Determines] = {}
-    for group in drawn:
-        for determined in find_determined(evidence, group):
-            if not is_wanted(determined) and determined.columns[1] in group:
-                group.remove(determined.columns[1])
-            implied[determined.name(names)] = determined
+    for rule in filterfalse(is_wanted, determined):
+        drawn = [
+            [column for column in group if column != rule.columns[1]]
+            if _is_within(rule, group)
+            else group
+            for group in drawn
+        ]
     drawn = [group for group in drawn if len(group) > 1]
-    kept = [rule for rule in implied.values() if any(_is_within(rule, group) for group in drawn)]
+    once = {rule.name(names): rule for rule in determined}.values()
+    kept = [rule for rule in once if any(_is_within(rule, group) for group in drawn)]
     linked = {column for group in drawn for column in group}
     rules = list(filter(is_wanted, _find_rules(evidence, varying, measures, linked)))
     if unmet:

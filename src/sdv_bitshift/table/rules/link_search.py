@@ -147,7 +147,7 @@ class LinkSearch:
         if is_determined or not self._numbers >= set(group.columns) - self._covered:
             return True
         fresh = set(group.columns) - self._covered
-        if shared and all(self._is_band(shared, column) for column in fresh):
+        if shared and not any(self._is_coded_by(shared, column) for column in fresh):
             return False
         by_overlap = self._attracted(self._joined(shared).codes, shared) if shared else {}
         return not any(
@@ -155,11 +155,12 @@ class LinkSearch:
             for column, pull in self._attracted(group.codes, group.columns).items()
         )
 
-    def _is_band(self, keys: list[int], column: int) -> bool:
-        """Whether each key has a stretch of neighbouring values, as a measurement does."""
-        n_values = len(self._evidence.tallies[column].values)
-        pairs = self._joined(keys).codes.astype(np.int64) * n_values + self._singles[column].codes
-        return bool(np.median(np.diff(np.unique(pairs))) <= 2)
+    def _is_coded_by(self, keys: list[int], column: int) -> bool:
+        """Whether each key has a few scattered values. A measurement has a stretch of them."""
+        codes = self._singles[column].codes
+        starts = self._joined(keys).codes.astype(np.int64) * (int(codes.max()) + 1)
+        pairs, shuffled = np.unique(starts + codes), np.unique(starts + np.roll(codes, 1))
+        return bool(len(shuffled) >= 3 * len(pairs) and np.median(np.diff(pairs)) > 2)
 
     def _extend(self, group: _Group, column: int) -> _Group | None:
         """The group with one more column, if that column is linked to it."""

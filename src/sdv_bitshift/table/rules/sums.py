@@ -49,8 +49,8 @@ def find_sums(evidence: Evidence, columns: list[int], linked: set[int]) -> list[
     seen = np.flatnonzero(~np.isnan(cells).all(axis=1))
     if len(seen) < 2:
         return []
-    # Links are sampled first, so they can only be terms. Of the rest, totals vary the most.
-    order = sorted(seen, key=lambda place: (columns[place] not in linked, np.nanstd(cells[place])))
+    # Links are sampled first, so they can only be terms.
+    order = sorted(seen, key=lambda place: (columns[place] not in linked, *_fineness(cells[place])))
     columns, cells = [columns[place] for place in order], cells[order]
     sums: dict[int, Sum] = {}
     for places, block in _complete_blocks(cells):
@@ -63,6 +63,13 @@ def find_sums(evidence: Evidence, columns: list[int], linked: set[int]) -> list[
             if evidence.supports(rule):
                 sums[members[-1]] = rule
     return [sums[column] for column in columns if column in sums]
+
+
+def _fineness(cells: Floats) -> tuple[int, int, float]:
+    """Ranks columns as totals. One with few decimals or few values cannot take up any sum."""
+    values = np.unique(cells[~np.isnan(cells)])
+    decimals = next((d for d in range(6) if (values.round(d) == values).all()), 6)
+    return decimals, int(np.log10(len(values)) * 2), float(np.nanstd(cells))
 
 
 def _complete_blocks(cells: Floats) -> Iterator[tuple[np.ndarray, Floats]]:
