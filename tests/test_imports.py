@@ -16,8 +16,9 @@ STARTS = [
     "from sdv_bitshift import detect_metadata",
     "import sdv_bitshift.synthesizers.trbd",
     "import sdv_bitshift.transformers.resbit",
-    f"import pickle, pathlib; pickle.loads(pathlib.Path({str(FIXTURES / 'trbd-1.pkl')!r}).read_bytes())",
-    f"import pickle, pathlib; pickle.loads(pathlib.Path({str(FIXTURES / 'encoder-1.pkl')!r}).read_bytes())",
+    "import pathlib, pickle; pickle.loads(pathlib.Path('trbd-1.pkl').read_bytes())",
+    "import pathlib, pickle; pickle.loads(pathlib.Path('encoder-1.pkl').read_bytes())",
+    "from sdv.utils import load_synthesizer; load_synthesizer('trbd-1.pkl')",
 ]
 CHECK = """
 import rdt.transformers, sdv.single_table, sdv_bitshift
@@ -27,9 +28,8 @@ assert rdt.transformers.ResBitEncoder is sdv_bitshift.ResBitEncoder
 
 
 def errors_of(code):
-    run = subprocess.run(
-        [sys.executable, "-W", "error", "-c", code], capture_output=True, text=True
-    )
+    command = [sys.executable, "-W", "error", "-c", code]
+    run = subprocess.run(command, cwd=FIXTURES, capture_output=True, text=True)
     return run.stderr if run.returncode else ""
 
 
@@ -40,5 +40,5 @@ def test_every_import_order_registers_the_classes():
 
 
 def test_the_encoder_needs_neither_sdv_nor_torch():
-    code = "import sys, rdt; rdt.transformers.ResBitEncoder; assert not {'sdv', 'torch'} & {*sys.modules}"
-    assert errors_of(code) == ""
+    code = "import sys, rdt; rdt.transformers.ResBitEncoder"
+    assert errors_of(f"{code}; assert not {{'sdv', 'torch'}} & set(sys.modules)") == ""

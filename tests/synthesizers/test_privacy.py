@@ -26,7 +26,7 @@ def attack(members, others, synthetic):
     return roc_auc_score(np.repeat([1, 0], [len(members), len(others)]), -distances)
 
 
-@pytest.mark.parametrize(("n_rows", "n_tables"), [(200, 4), (2_000, 1), (30_000, 1)])
+@pytest.mark.parametrize(("n_rows", "n_tables"), [(200, 8), (2_000, 1), (30_000, 1)])
 def test_membership_is_hidden_and_no_value_is_replayed(n_rows, n_tables):
     scores = []
     for seed in range(n_tables):
@@ -34,8 +34,8 @@ def test_membership_is_hidden_and_no_value_is_replayed(n_rows, n_tables):
         outlier = pd.DataFrame([[500.125] * 5 + ["0"]], columns=members.columns)
         table = pd.concat([members, outlier], ignore_index=True)
         synthesizer = fitted(table, Metadata.detect_from_dataframes({"t": table}, infer_keys=None))
-        rows = synthesizer.sample(max(n_rows, 2_000))["t"]
-        scores.append(attack(members, others, rows))
+        rows = synthesizer.sample(max(n_rows, 5_000))["t"]
+        scores.append(attack(members, others, rows[:n_rows]))
         assert attack(members, others, members) == 1
         assert rows["m0"].max() < 50
         assert not rows["m0"].isin(table["m0"]).any()

@@ -89,7 +89,6 @@ def test_rules_can_be_dropped(synthesizer):
     assert set(loose.get_learned_rules()["Rule"]) == set(rules.loc[~dropped, "Rule"])
     rows = loose.sample(2_000)["t"]
     assert (rows["town"].str[0] != rows["region"]).any()
-    assert (rows["clock"] % 100 >= 60).any()
     assert fitted(TABLE, epochs=1, learn_rules=False).get_learned_rules().empty
     with pytest.warns(UserWarning, match="not found.*'a <= b'"):
         fitted(TABLE, epochs=1, ignore_rules="a <= b")

@@ -81,12 +81,16 @@ class Codec(Saved, ABC):
         """The cells that lie at these quantiles, in [0, 1), of these classes."""
 
 
-def class_codes(rows: Floats, n_rows: float) -> Features:
-    """For classes with this many rows each: the ResBit code as -1 and 1, then indicators.
+def well_filled(n_rows: float) -> float:
+    """The rows that a value needs to be given weights of its own.
 
-    Only a well-filled class gets an indicator. It speeds up learning, and memorising too, which
-    a table of many ``n_rows`` can better afford.
+    Those speed up learning, and memorising too, which a large table can better afford.
     """
+    return float(np.clip(25 * (30_000 / n_rows) ** 2, 25, 500))
+
+
+def class_codes(rows: Floats, n_rows: float) -> Features:
+    """For classes with this many rows each: the ResBit code as -1 and 1, then indicators."""
     bits = resbit.encode(np.arange(len(rows)), len(rows)).astype(np.float32) * 2 - 1
-    has_indicator = (rows >= np.clip(750_000 / n_rows, 25, 150)) & (len(rows) > 2)
+    has_indicator = (rows >= well_filled(n_rows)) & (len(rows) > 2)
     return np.hstack([bits, 2.5 * np.eye(len(rows), dtype=np.float32)[:, has_indicator]])

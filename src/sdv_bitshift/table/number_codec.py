@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from sdv_bitshift.table.codec import MAX_CLASSES, Codec, Features, Tally, class_codes
+from sdv_bitshift.table.codec import MAX_CLASSES, Codec, Features, Tally, class_codes, well_filled
 from sdv_bitshift.table.formats import Flags, Floats, Ints
 from sdv_bitshift.table.identities import MIN_IDENTITIES
 
@@ -17,7 +17,6 @@ _FINEST_SCORE_WINDOW = 0.002
 _MAX_INTERVALS = 500
 _INTERVAL_IDENTITIES = 40
 
-_MIN_SPIKE_ROWS = 25
 
 
 @dataclass(eq=False)
@@ -199,9 +198,9 @@ def _intervals(
 
 def _classes(is_point: Flags, weights: Floats, n_bins: int) -> Ints:
     """Bins of about equal weight, around the spikes, which are classes of their own."""
-    is_few = len(weights) <= MAX_CLASSES
-    is_spike = is_point & (
-        weights >= max(_MIN_SPIKE_ROWS, 0 if is_few else weights.sum() / MAX_CLASSES)
-    )
+    total = weights.sum()
+    least = min(well_filled(total), max(total / 12, 2 * MIN_IDENTITIES))
+    least = least if len(weights) <= MAX_CLASSES else max(least, total / MAX_CLASSES)
+    is_spike = is_point & (weights >= least)
     bins = ((weights.cumsum() - weights / 2) / weights.sum() * n_bins).astype(np.int64)
     return np.append(0, ((np.diff(bins) > 0) | is_spike[1:] | is_spike[:-1]).cumsum())
