@@ -13,6 +13,10 @@ STARTS = [
     "import ctgan",
     "from sdv_bitshift import TRBDSynthesizer",
     "from sdv_bitshift import ResBitEncoder",
+    "from sdv_bitshift import TSTRReport",
+    "from sdv_bitshift import compare",
+    "import sdv_bitshift.reports.tstr",
+    "import pathlib, pickle; pickle.loads(pathlib.Path('report-1.pkl').read_bytes())",
     "from sdv_bitshift import detect_metadata",
     "import sdv_bitshift.synthesizers.trbd",
     "import sdv_bitshift.transformers.resbit",
@@ -21,7 +25,8 @@ STARTS = [
     "from sdv.utils import load_synthesizer; load_synthesizer('trbd-1.pkl')",
 ]
 CHECK = """
-import rdt.transformers, sdv.single_table, sdv_bitshift
+import rdt.transformers, sdmetrics.reports, sdv.single_table, sdv_bitshift
+assert sdmetrics.reports.TSTRReport is sdv_bitshift.TSTRReport
 assert sdv.single_table.TRBDSynthesizer is sdv_bitshift.TRBDSynthesizer
 assert rdt.transformers.ResBitEncoder is sdv_bitshift.ResBitEncoder
 """

@@ -4,16 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sdv_bitshift.comparison.compare import compare
+    from sdv_bitshift.reports.tstr import TSTRReport
     from sdv_bitshift.synthesizers.detection import detect_metadata
     from sdv_bitshift.synthesizers.trbd import TRBDSynthesizer
     from sdv_bitshift.transformers.resbit import ResBitEncoder
 
-__all__ = ["ResBitEncoder", "TRBDSynthesizer", "detect_metadata"]
+__all__ = ["ResBitEncoder", "TRBDSynthesizer", "TSTRReport", "compare", "detect_metadata"]
 
 # The hosts import this package while they load, so importing them here would be circular.
 _HOMES = {
     "ResBitEncoder": "transformers.resbit",
     "TRBDSynthesizer": "synthesizers.trbd",
+    "TSTRReport": "reports.tstr",
+    "compare": "comparison.compare",
     "detect_metadata": "synthesizers.detection",
 }
 

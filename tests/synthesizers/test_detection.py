@@ -28,8 +28,11 @@ def test_detection_is_corrected_and_says_so(capsys):
     columns = metadata.tables["t"].columns
     assert {name: described["sdtype"] for name, described in columns.items()} == {
         **dict.fromkeys(["city", "state", "zip", "product", "shelf"], "categorical"),
-        "amount": "categorical", "age": "numerical", "day": "datetime",
-        "last_name": "last_name", "email": "email",
+        "amount": "categorical",
+        "age": "numerical",
+        "day": "datetime",
+        "last_name": "last_name",
+        "email": "email",
     }
     assert columns["day"]["datetime_format"] == "%d/%m/%Y"
     printed = capsys.readouterr().out

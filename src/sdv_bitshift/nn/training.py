@@ -17,6 +17,7 @@ Network = TypeVar("Network", bound=nn.Module)
 
 _WARM_UP_STEPS = 20
 _DECAYING_SHARE = 0.6
+_AVERAGING_PACE = 8
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def train(
             optimizer.step(loss, schedule.rate * pace)
             with torch.no_grad():
                 for mean, weight in zip(average.parameters(), network.parameters(), strict=True):
-                    mean.lerp_(weight, min(1, 8 / step))
+                    mean.lerp_(weight, min(1, _AVERAGING_PACE / step))
             bar.update()
             time_used = (time.monotonic() - start) / max(schedule.deadline - start, 1e-9)
             progress = max(step / schedule.steps, time_used)

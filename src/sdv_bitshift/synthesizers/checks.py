@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ MAX_COLUMNS = 2_000
 _WITNESSES_PER_FAULT = 5
 _NOUNS: dict[type, str] = {Integral: "an integer", Real: "a number", str: "a column name"}
 
-Tables = pd.DataFrame | Mapping[str, pd.DataFrame]
+Tables: TypeAlias = pd.DataFrame | Mapping[str, pd.DataFrame]
 
 
 def check_argument(name: str, value: Any, kind: type, *, least: float | None = None) -> None:

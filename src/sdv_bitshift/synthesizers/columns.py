@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from sdv_bitshift.table.formats import Ints
-from sdv_bitshift.table.reading import ColumnSpec
+from sdv_bitshift.table.reading import MODELLED_SDTYPES, ColumnSpec
 
-MODELLED_SDTYPES = ("numerical", "datetime", "categorical", "ordinal", "boolean")
 PLACE_SDTYPES = frozenset(
     {"city", "state", "state_abbr", "administrative_unit", "country", "country_code", "postcode"}
 )

@@ -29,14 +29,14 @@ from sdv_bitshift.synthesizers.checks import (
     only_table,
     witnesses,
 )
-from sdv_bitshift.synthesizers.columns import MODELLED_SDTYPES, column_specs, find_owners
+from sdv_bitshift.synthesizers.columns import column_specs, find_owners
 from sdv_bitshift.synthesizers.host_state import (
     lend_global_random_state,
     sparing_raw_columns,
     without_real_extremes,
 )
 from sdv_bitshift.table.layout import Layout, TrainingRows, learn_layout
-from sdv_bitshift.table.reading import ColumnError
+from sdv_bitshift.table.reading import MODELLED_SDTYPES, ColumnError
 
 _OWNER_LEVEL = "sdv_bitshift.owner"
 
@@ -241,7 +241,7 @@ def _rule_names(rules: Iterable[str] | pd.DataFrame | None) -> list[str] | None:
         return None
     if isinstance(rules, pd.DataFrame) and "Rule" in rules:
         rules = rules["Rule"]
-    names = list(rules) if pd.api.types.is_list_like(rules) else [rules]
+    names: list[Any] = list(rules) if pd.api.types.is_list_like(rules) else [rules]
     if not all(isinstance(name, str) for name in names):
         raise SynthesizerInputError(
             f"Invalid value {rules!r} for parameter 'ignore_rules'. Please provide rows of "

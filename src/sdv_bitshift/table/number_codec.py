@@ -18,7 +18,6 @@ _MAX_INTERVALS = 500
 _INTERVAL_IDENTITIES = 40
 
 
-
 @dataclass(eq=False)
 class NumberCodec(Codec, kind="number codec"):
     """Sorted pieces, each a point or an interval. Missing, if it occurs, is the last class.
@@ -37,7 +36,7 @@ class NumberCodec(Codec, kind="number codec"):
         present = ~np.isnan(tally.values)
         values, rows = tally.values[present], tally.rows[present]
         lows, highs = _pieces(values, tally.identities[present])
-        weights = np.bincount(_nearest_piece(lows, highs, values), rows, len(lows))
+        weights = np.bincount(_nearest_piece(lows, highs, values), rows, len(lows)).astype(float)
         classes = _classes(lows == highs, weights, n_bins)
         return cls(lows, highs, weights, classes, int(tally.rows[~present].sum()))
 
@@ -157,9 +156,8 @@ def _cut_ranks(total: int) -> Floats:
     step = max(_INTERVAL_IDENTITIES, total / _MAX_INTERVALS)
     tail = MIN_IDENTITIES * 1.6 ** np.arange(30)
     tail = tail[tail < min(3 * step, total / 8)]
-    middle = np.linspace(
-        *(tail[-1], total - tail[-1]) if len(tail) else (0, total), int(total / step) + 3
-    )
+    edge = tail[-1] if len(tail) else 0
+    middle = np.linspace(edge, total - edge, int(total / step) + 3)
     return np.concatenate([tail, middle, total - tail])
 
 

@@ -11,6 +11,7 @@ from sdv_bitshift.table.identities import MIN_IDENTITIES
 PROFILE_WIDTH = 12
 _MAX_INDICATORS = 24
 _MAX_SUMMARIES = 400
+_CAUTION = 1
 
 
 def summary(tally: Tally, *, is_number: bool) -> csr_array:
@@ -89,4 +90,4 @@ def _trust(means: Features, residuals: Features, variances: Floats, sizes: Featu
     noise = ((total * variances - sizes @ means**2) / (total - n_states)).clip(min=1e-3)
     excess = sizes @ residuals**2 - n_states * noise
     signal = np.where(excess > 4 * np.sqrt(2 * n_states) * noise, excess / total, 0)
-    return sizes[:, None] * signal / (sizes[:, None] * signal + noise)
+    return sizes[:, None] * signal / (sizes[:, None] * signal + _CAUTION * noise)

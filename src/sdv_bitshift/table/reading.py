@@ -13,6 +13,7 @@ from sdv_bitshift.table.dates import DateFormat
 from sdv_bitshift.table.formats import Floats, Format, LabelFormat, NumberFormat, fits_floats
 from sdv_bitshift.table.text_numbers import TextNumberFormat, TimeOfDayFormat
 
+MODELLED_SDTYPES = ("numerical", "datetime", "categorical", "ordinal", "boolean")
 MAX_CATEGORIES = 2_000_000
 
 

@@ -1,0 +1,80 @@
+"""Every score of a synthetic table but its utility."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from sdmetrics.single_column import KSComplement, TVComplement
+
+from sdv_bitshift.evaluation.cells import Cells, are_found, row_numbers
+from sdv_bitshift.evaluation.resemblance import closeness, coverage, detection
+from sdv_bitshift.table.layout import Layout
+from sdv_bitshift.table.rules.links import Link
+
+_MAX_PAIRS = 300
+_BINS = 10
+
+
+def score_cells(
+    cells: Cells, synthetic: pd.DataFrame, layout: Layout, seed: int
+) -> dict[str, float]:
+    """``layout`` has the links of the real rows."""
+    links = [rule for rule in [*layout.links, *layout.rules] if isinstance(rule, Link)]
+    is_valid = np.ones(len(synthetic), dtype=bool)
+    for link in links:
+        names = [layout.names[column] for column in link.columns]
+        is_valid &= are_found(synthetic[names], cells.real[names])
+    return {
+        "Column Shapes": float(np.mean([_shape(cells, synthetic, name) for name in synthetic])),
+        "Pair Trends": _trends(cells, synthetic, seed),
+        "Detection": detection(cells, synthetic, seed),
+        "Coverage": coverage(cells, synthetic).mean(),
+        "Valid Links": is_valid.mean() if links else np.nan,
+        "Copied Rows": are_found(synthetic, cells.real).mean(),
+        "Closer to Training": closeness(cells, synthetic),
+    }
+
+
+def share_breaking_rules(layout: Layout, table: pd.DataFrame) -> float:
+    """The share of rows that break a rule of the real rows, links aside."""
+    rules = [rule for rule in layout.rules if not isinstance(rule, Link)]
+    used = {column for rule in rules for column in rule.columns}
+    cells = {column: layout.formats[column].read(table[layout.names[column]]) for column in used}
+    kept = [rule.holds(np.stack([cells[column] for column in rule.columns])) for rule in rules]
+    return 1 - float(np.all(kept, axis=0).mean()) if rules else np.nan
+
+
+def _shape(cells: Cells, synthetic: pd.DataFrame, name: str) -> float:
+    if name in cells.categories:
+        return TVComplement.compute(cells.real[name], synthetic[name])
+    # SDMetrics would drop missing values, and so pass a table that has too many.
+    real, sampled = (rows[name].fillna(-np.inf) for rows in (cells.real, synthetic))
+    return KSComplement.compute(real, sampled)
+
+
+def _trends(cells: Cells, synthetic: pd.DataFrame, seed: int) -> float:
+    """As SDMetrics' Column Pair Trends, which skips weak pairs and subsamples without a seed."""
+    pairs = list(combinations(synthetic, 2))
+    both = pd.concat([cells.real, synthetic], ignore_index=True)
+    n_real, scores = len(cells.real), []
+    for place in np.random.default_rng(seed).permutation(len(pairs))[:_MAX_PAIRS]:
+        pair = both[list(pairs[place])]
+        if cells.categories.keys().isdisjoint(pair):
+            real, sampled = (
+                rows.corr().fillna(0).iloc[0, 1] for rows in (pair[:n_real], pair[n_real:])
+            )
+            scores.append(1 - abs(real - sampled) / 2)
+        else:
+            binned = pair.apply(lambda c: c if c.name in cells.categories else _bins(c, n_real))
+            [codes] = row_numbers(binned)
+            real, sampled = (
+                np.bincount(part, minlength=codes.max() + 1) / len(part)
+                for part in np.split(codes, [n_real])
+            )
+            scores.append(1 - np.abs(real - sampled).sum() / 2)
+    return float(np.mean(scores)) if scores else np.nan
+
+
+def _bins(column: pd.Series, n_real: int) -> pd.Series:
+    low, high = column[:n_real].min(), column[:n_real].max()
+    return np.floor((column - low) / ((high - low) or 1) * _BINS).clip(0, _BINS - 1)

@@ -1,0 +1,1 @@
+"""Judge synthetic rows against real ones: learners and scores."""

@@ -1,0 +1,94 @@
+"""Real and synthetic tables on one footing: floats, with one numbering of the categories."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sdv_bitshift.table.categories import Categories
+from sdv_bitshift.table.dates import DateFormat
+from sdv_bitshift.table.formats import Flags, Floats, Ints
+from sdv_bitshift.table.identities import join_all
+from sdv_bitshift.table.reading import MODELLED_SDTYPES, naming_column, read_text_numbers
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Tables without keys and PII. Rows are in an order that their values alone decide."""
+
+    real: pd.DataFrame
+    holdout: pd.DataFrame
+    synthetic: list[pd.DataFrame]
+    categories: dict[str, Categories]
+    """For each column of categories, what its numbers mean. Missing has a number too."""
+
+    @classmethod
+    def read(
+        cls,
+        real: pd.DataFrame,
+        holdout: pd.DataFrame,
+        synthetic: Sequence[pd.DataFrame],
+        columns: Mapping[str, dict[str, Any]],
+    ) -> "Cells":
+        judged = {name: c for name, c in columns.items() if c["sdtype"] in MODELLED_SDTYPES}
+        if not judged:
+            raise ValueError("There is nothing to judge: every column is a key or PII.")
+        tables = [real, holdout, *synthetic]
+        for role, table in zip(
+            ["real", "held-out"] + ["synthetic"] * len(synthetic), tables, strict=True
+        ):
+            if absent := [name for name in judged if name not in table]:
+                raise ValueError(f"The {role} data lacks the columns {absent}.")
+            if table.empty:
+                raise ValueError(f"The {role} data has no rows.")
+        cells, categories = {}, {}
+        for name, described in judged.items():
+            with naming_column(name):
+                cells[name], labels = _read([table[name] for table in tables], described)
+            if labels is not None:
+                categories[name] = labels
+        frames = [
+            _shuffled_by_value(pd.DataFrame({name: parts[i] for name, parts in cells.items()}))
+            for i in range(len(tables))
+        ]
+        return cls(frames[0], frames[1], frames[2:], categories)
+
+    def label(self, column: str, number: float) -> Any:
+        return self.categories[column].take(np.array([int(number)])).tolist()[0]
+
+
+def row_numbers(*tables: pd.DataFrame) -> list[Ints]:
+    """Number the distinct rows of these tables together."""
+    both = pd.concat(tables)
+    numbers = join_all([pd.factorize(both[name])[0] + 1 for name in both])
+    return np.split(numbers, np.cumsum([len(table) for table in tables[:-1]]))
+
+
+def are_found(rows: pd.DataFrame, known: pd.DataFrame) -> Flags:
+    asked, present = row_numbers(rows, known)
+    return np.isin(asked, present)
+
+
+def _read(
+    columns: list[pd.Series], described: dict[str, Any]
+) -> tuple[list[Floats], Categories | None]:
+    sdtype = described["sdtype"]
+    if sdtype == "datetime":
+        pattern = DateFormat.learn(columns[0], described.get("datetime_format")).pattern
+        return [DateFormat.learn(column, pattern).read(column) for column in columns], None
+    if text := read_text_numbers(columns[0], sdtype):
+        return [text[0].read(column) for column in columns], None
+    if sdtype == "numerical":
+        numbers = [pd.to_numeric(column).to_numpy(float, na_value=np.nan) for column in columns]
+        if any(np.isinf(part).any() for part in numbers):
+            raise ValueError("it holds infinite values")
+        return numbers, None
+    categories = Categories.learn(pd.concat([c.drop_duplicates().astype(object) for c in columns]))
+    return [categories.number(column).astype(np.float64) for column in columns], categories
+
+
+def _shuffled_by_value(table: pd.DataFrame) -> pd.DataFrame:
+    order = np.lexsort(table.to_numpy().T)
+    return table.take(np.random.default_rng(0).permutation(order)).reset_index(drop=True)
