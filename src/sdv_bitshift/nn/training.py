@@ -17,7 +17,7 @@ Network = TypeVar("Network", bound=nn.Module)
 
 _WARM_UP_STEPS = 20
 _DECAYING_SHARE = 0.6
-_AVERAGING_PACE = 8
+_AVERAGING_PACE = 3.5
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from sdv_bitshift.table.identities import MIN_IDENTITIES
 PROFILE_WIDTH = 12
 _MAX_INDICATORS = 24
 _MAX_SUMMARIES = 400
-_CAUTION = 1
+_CAUTION = 2
+"""The network trains on means that include the row itself, so it trusts them too much."""
 
 
 def summary(tally: Tally, *, is_number: bool) -> csr_array:

@@ -100,7 +100,7 @@ def _schedule(n_rows: int, steps_per_epoch: int, budget: Budget) -> Schedule:
         steps_per_check,
         stop_early=budget.epochs is None,
         # The fewer the rows, the sooner they are memorised, and the harder both of these pull.
-        weight_decay=min(3 / steps_per_epoch, 0.4),
+        weight_decay=min(6 / steps_per_epoch, 0.35),
         gap_penalty=min(200 / n_rows, 1),
         deadline=budget.deadline,
     )
