@@ -14,6 +14,8 @@ from sdv_bitshift.table.identities import MIN_IDENTITIES
 
 SCORE_LIMIT = 5.0
 _FINEST_SCORE_WINDOW = 0.002
+_CLASSES_PER_RAMP = 4
+_MAX_RAMPS = 16
 _MAX_INTERVALS = 500
 _INTERVAL_IDENTITIES = 40
 
@@ -59,14 +61,24 @@ class NumberCodec(Codec, kind="number codec"):
         return np.where(np.isnan(cells), missing_class, self.class_of_piece[pieces])
 
     def features(self, cells: Floats) -> Features:
-        """The score, the value in standard units, and the ResBit code of a spike or of missing."""
+        """The score, the value in standard units, ramps, and the code of a spike or of missing.
+
+        Each ramp rises over one stretch of the ranks, which makes thresholds easy to learn.
+        """
         missing = np.isnan(cells)
         pieces = _nearest_piece(self.lows, self.highs, cells)
-        features = self._features_of_piece.take(np.where(missing, -1, pieces), axis=0)
-        centre, spread = self._centre_and_spread
-        features[:, 0] = np.where(missing, 0, to_score(self._ranks(cells, pieces)))
-        features[:, 1] = np.where(missing, 0, 2 * np.arcsinh((cells - centre) / (2 * spread)))
-        return features.clip(-SCORE_LIMIT, SCORE_LIMIT, out=features)
+        ranks, (centre, spread) = self._ranks(cells, pieces), self._centre_and_spread
+        level = 2 * np.arcsinh((cells - centre) / (2 * spread))
+        n_ramps = min(len(self.class_shares) // _CLASSES_PER_RAMP, _MAX_RAMPS)
+        smooth = np.empty((2 + n_ramps, len(cells)), dtype=np.float32)
+        smooth[0], smooth[1] = to_score(ranks), level.clip(-SCORE_LIMIT, SCORE_LIMIT)
+        smooth[2:] = ranks
+        smooth[2:] = (smooth[2:] * n_ramps - np.arange(n_ramps, dtype=np.float32)[:, None]).clip(
+            0, 1
+        ) - 0.5
+        smooth[:, missing] = 0
+        codes = self._code_of_piece.take(np.where(missing, -1, pieces), axis=0)
+        return np.hstack([smooth.T, codes])
 
     def windows(self, cells: Floats) -> Features:
         """``(n_rows, 3)``: the scores that a cell spans, and its class's weight over theirs."""
@@ -106,18 +118,16 @@ class NumberCodec(Codec, kind="number codec"):
         return centre, 1.25 * np.average(np.abs(middles - centre), weights=self.weights) or 1.0
 
     @cached_property
-    def _features_of_piece(self) -> Features:
-        """A row for each piece and one for missing, with the first two features left open."""
+    def _code_of_piece(self) -> Features:
+        """A row for each piece and one for missing."""
         alone = np.bincount(self.class_of_piece)[self.class_of_piece] == 1
         is_spike = np.append(alone & (self.lows == self.highs), self.n_missing > 0)
         if not is_spike.any():
-            return np.zeros((len(is_spike), 2), dtype=np.float32)
+            return np.zeros((len(is_spike), 0), dtype=np.float32)
         # All other pieces share one code: steps between codes would hide smooth relations.
         numbers = np.where(is_spike, is_spike.cumsum(), 0)
         rows = np.append(0, np.append(self.weights, self.n_missing)[is_spike])
-        return np.pad(
-            class_codes(rows, self.weights.sum() + self.n_missing)[numbers], ((0, 0), (2, 0))
-        )
+        return class_codes(rows, self.weights.sum() + self.n_missing)[numbers]
 
 
 def to_score(ranks: Floats) -> Floats:
