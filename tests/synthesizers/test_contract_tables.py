@@ -16,6 +16,7 @@ from sdv.errors import (
     SynthesizerInputError,
 )
 from sdv.metadata import Metadata
+from sdv.sampling import Condition, DataFrameCondition
 from tables import customers, describe
 
 from sdv_bitshift import TRBDSynthesizer
@@ -277,3 +278,16 @@ def test_use_before_fit_or_with_another_table_name_is_refused():
         synthesizer.sample_remaining_columns(table[["plan"]])
     with pytest.raises(NotFittedError):
         synthesizer.get_loss_values()
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+def test_each_kind_of_column_can_be_given(fit, name):
+    table = pd.DataFrame({"x": COLUMNS[name], "y": FLOATS[::-1].to_numpy()})
+    synthesizer, known = fit(table), table[["x"]][:12]
+    singles = [Condition({"x": value}) for value in known["x"]]
+    for sampled in (
+        synthesizer.sample_remaining_columns(known),
+        synthesizer.sample_from_conditions(singles),
+        synthesizer.sample_from_conditions([DataFrameCondition(known)]),
+    ):
+        pd.testing.assert_frame_equal(sampled["t"][["x"]], known, check_exact=True)

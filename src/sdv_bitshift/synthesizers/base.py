@@ -12,7 +12,12 @@ from sdv.single_table.utils import validate_folder_path_with_table_names
 from tqdm.auto import tqdm
 
 from sdv_bitshift.synthesizers.checks import Tables, check_argument, only_table
-from sdv_bitshift.synthesizers.conditions import Conditions, cast_known, keep_lawful
+from sdv_bitshift.synthesizers.conditions import (
+    Conditions,
+    cast_known,
+    condition_frames,
+    keep_lawful,
+)
 from sdv_bitshift.synthesizers.fitting import FittingSynthesizer
 from sdv_bitshift.synthesizers.host_state import lend_global_random_state
 from sdv_bitshift.table.conditions import find_odd_rows
@@ -49,7 +54,7 @@ class BaseSynthesizer(FittingSynthesizer):
         output_folder_path: str | None = None,
     ) -> dict[str, pd.DataFrame]:
         """Rows for each ``Condition`` or ``DataFrameCondition``, with exactly its values."""
-        frames = self._make_condition_dfs(conditions)
+        frames = condition_frames(conditions)
         return self._sample_given(frames, max_tries_per_batch, batch_size, output_folder_path)
 
     def sample_remaining_columns(

@@ -1,11 +1,13 @@
 """The values that a user asks for, and how sampled rows come to have exactly those."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sdv.sampling import Condition, DataFrameCondition
 
 from sdv_bitshift.table.formats import Flags, Floats, Ints
 from sdv_bitshift.table.reading import naming_column
@@ -47,15 +49,33 @@ class Conditions:
         return rows[matches]
 
 
+def condition_frames(conditions: list[Any]) -> list[pd.DataFrame]:
+    """A frame for each set of known columns. SDV builds one per condition, which is slow."""
+    parts: dict[tuple[str, ...], list[Any]] = defaultdict(list)
+    for condition in conditions:
+        if isinstance(condition, Condition):
+            values = condition.get_column_values()
+            parts[tuple(values)] += [tuple(values.values())] * condition.get_num_rows()
+        elif isinstance(condition, DataFrameCondition):
+            frame = condition.get_dataframe()
+            parts[tuple(frame)] += frame.itertuples(index=False, name=None)
+        else:
+            raise ValueError("'conditions' must be a list of Condition or DataFrameCondition.")
+    return [pd.DataFrame(rows, columns=list(names), dtype=object) for names, rows in parts.items()]
+
+
 def cast_known(known: pd.DataFrame, dtypes: Mapping[str, Any]) -> pd.DataFrame:
     """The known values in the table's dtypes. Raises where that would change one."""
     cast = pd.DataFrame(index=known.index)
     for name, column in known.items():
         with naming_column(name):
+            # Any kind of missing value becomes the one that every dtype accepts.
+            column = column.mask(column.isna(), None) if column.dtype == object else column
             cast[name] = typed = column.astype(dtypes[name])
             changed = typed.isna() != column.isna()
             if typed.dtype.kind in "iub":
-                changed |= column.notna() & (typed.astype(object).ne(column.astype(object)))
+                present = typed.notna() & column.notna()
+                changed[present] = typed[present].astype(object) != column[present].astype(object)
             if changed.any():
                 raise ValueError(
                     f"{column[changed].tolist()[0]!r} is no value of its {typed.dtype}"

@@ -107,19 +107,19 @@ def _is_code(table: pd.DataFrame, name: str) -> bool:
     rows = rows.sample(min(len(rows), _SAMPLE_ROWS), random_state=0).sort_values(
         name, kind="stable"
     )
-    return (
-        column.nunique() >= _MIN_CODES and _names_things(rows, name) and not _measures(rows, name)
-    )
+    return _names_things(rows, name) and not _measures(rows, name)
 
 
 def _names_things(rows: pd.DataFrame, name: str) -> bool:
     """Whether rows with one value agree in some column far more than those with the next value."""
-    is_same = np.diff(pd.factorize(rows[name])[0]) == 0
-    if is_same.all() or not is_same.any():
+    values = pd.factorize(rows[name])[0]
+    # The last two rows of each value that repeats, and the first row of the next.
+    last = np.flatnonzero((values[:-2] == values[1:-1]) & (values[1:-1] != values[2:])) + 1
+    if len(last) < _MIN_CODES or np.bincount(values).max() > len(values) / 2:
         return False
-    others = rows.drop(columns=name).items()
-    agreements = (np.diff(pd.factorize(column)[0]) == 0 for _, column in others)
-    return any(agree[is_same].mean() - agree[~is_same].mean() > 0.15 for agree in agreements)
+    others = (pd.factorize(column)[0] for _, column in rows.drop(columns=name).items())
+    gains = ((o[last] == o[last - 1]).mean() - (o[last] == o[last + 1]).mean() for o in others)
+    return any(gain > 0.15 + 2 / np.sqrt(len(last)) for gain in gains)
 
 
 def _measures(rows: pd.DataFrame, name: str) -> bool:

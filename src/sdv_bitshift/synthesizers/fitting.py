@@ -121,7 +121,9 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
         keys = described._get_primary_and_alternate_keys()
         with _as_invalid_data(), lend_global_random_state(0), warnings.catch_warnings():
             # We work out a missing format from all the values, and refuse if that is ambiguous.
-            warnings.filterwarnings("ignore", "No 'datetime_format'|The datetime format for")
+            warnings.filterwarnings(
+                "ignore", "No 'datetime_format'|The datetime format|Parsing dates"
+            )
             few = {self._table_name: witnesses(table, described.columns, keys)}
             self._original_metadata.validate_data(few)
             self._validate_transform_constraints(table, enforce_constraint_fitting=True)

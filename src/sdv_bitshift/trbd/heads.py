@@ -37,7 +37,8 @@ class Bumps:
     def read(cls, outputs: Tensor) -> "Bumps":
         """From ``(..., BUMP_OUTPUTS, n_rows)``. Each part is ``(..., N_BUMPS, n_rows)``."""
         weights, centres, sharpness = outputs.chunk(3, dim=-2)
-        return cls(odds(weights), centres, sharpness.clamp(-4, 6).exp())
+        # Weights learn at thrice the pace, or a few rows would keep falling to the broad softmax.
+        return cls(odds(3 * weights), centres, sharpness.clamp(-4, 6).exp())
 
     def below(self, scores: Tensor) -> Tensor:
         """Each bump's share below these scores."""

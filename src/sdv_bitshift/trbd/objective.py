@@ -16,7 +16,7 @@ from sdv_bitshift.trbd.link_priors import LinkPriors
 from sdv_bitshift.trbd.network import Network
 from sdv_bitshift.trbd.plan import Plan
 
-_CONDITIONED_SHARE = 0.3
+_CONDITIONED_SHARE = 0.4
 _NEXT_FIELD_WEIGHT = 0.3
 
 
@@ -90,7 +90,7 @@ class Objective:
         # Given columns matter most at the first turns, when nothing else is known.
         turn = torch.where(is_conditioned, turn**2 * self._n_turns, 1 + turn * (self._n_turns - 1))
         turn = turn.long().clamp(max=self._n_turns - 1)
-        density = (density**2 + 1 / (self._n_columns + 1)) * is_conditioned
+        density = (density**4 + 1 / (self._n_columns + 1)) * is_conditioned
         known = self._turn_of_field < turn
         known[:, : self._n_columns] |= uniform(self._n_columns) < density
         known |= (uniform(len(self._link_reveals)) < density / 2).float() @ self._link_reveals > 0

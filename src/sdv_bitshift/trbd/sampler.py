@@ -67,6 +67,8 @@ class Sampler:
         draft = Draft(self._denoiser, self._boosts, given, len(tried), self._rng, licence)
         for field in draft.turns():
             draft.unmask(field)
+            if licence != Licence.LOOSE_LINKS and not draft.valid.any():
+                break
             if report:
                 report(len(rows) / len(self._denoiser.plan.order))
         valid = draft.valid | (licence == Licence.LOOSE_LINKS)
