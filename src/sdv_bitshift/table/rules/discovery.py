@@ -15,9 +15,10 @@ from sdv_bitshift.table.rules.link_search import LinkSearch
 from sdv_bitshift.table.rules.links import Determines, Link, find_determined, store_links
 from sdv_bitshift.table.rules.missing import find_missing
 from sdv_bitshift.table.rules.order import find_orders
-from sdv_bitshift.table.rules.rule import MIN_IDENTITIES_FOR_RULES, Evidence, Rule
+from sdv_bitshift.table.rules.rule import Evidence, Rule
 from sdv_bitshift.table.rules.sums import find_sums
 
+_MIN_ROWS = 50
 _MAX_SEARCH_CELLS = 8_000_000
 _MAX_SEARCH_ROWS = 500_000
 
@@ -44,7 +45,7 @@ def discover(
     """``measures`` says what each column measures. ``quantities`` are numbers, not labels."""
     max_rows = min(_MAX_SEARCH_CELLS // len(tallies), _MAX_SEARCH_ROWS)
     evidence = Evidence.gather(tallies, identities, max_rows, rng)
-    if evidence.n_identities < MIN_IDENTITIES_FOR_RULES:
+    if evidence.n_rows < _MIN_ROWS:
         return Findings()
     unmet = set(ignored)
 

@@ -13,7 +13,6 @@ from sdv_bitshift.table.codec import Tally
 from sdv_bitshift.table.formats import Flags, Floats, Ints
 from sdv_bitshift.table.identities import Identities
 
-MIN_IDENTITIES_FOR_RULES = 50
 _FALSE_RULE_CHANCE = 1e-4
 
 
