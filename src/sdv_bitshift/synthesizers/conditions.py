@@ -72,10 +72,12 @@ def cast_known(known: pd.DataFrame, dtypes: Mapping[str, Any]) -> pd.DataFrame:
             # Any kind of missing value becomes the one that every dtype accepts.
             column = column.mask(column.isna(), None) if column.dtype == object else column
             cast[name] = typed = column.astype(dtypes[name])
-            changed = typed.isna() != column.isna()
+            changed = (typed.isna() != column.isna()).to_numpy()
             if typed.dtype.kind in "iub":
-                present = typed.notna() & column.notna()
-                changed[present] = typed[present].astype(object) != column[present].astype(object)
+                present = (typed.notna() & column.notna()).to_numpy()
+                changed[present] = typed[present].to_numpy(object) != column[present].to_numpy(
+                    object
+                )
             if changed.any():
                 raise ValueError(
                     f"{column[changed].tolist()[0]!r} is no value of its {typed.dtype}"
