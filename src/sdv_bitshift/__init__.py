@@ -6,15 +6,27 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sdv_bitshift.comparison.compare import compare
     from sdv_bitshift.reports.tstr import TSTRReport
+    from sdv_bitshift.sgn.images import SGNImageGenerator
     from sdv_bitshift.synthesizers.detection import detect_metadata
+    from sdv_bitshift.synthesizers.sgn import SGNSynthesizer
     from sdv_bitshift.synthesizers.trbd import TRBDSynthesizer
     from sdv_bitshift.transformers.resbit import ResBitEncoder
 
-__all__ = ["ResBitEncoder", "TRBDSynthesizer", "TSTRReport", "compare", "detect_metadata"]
+__all__ = [
+    "ResBitEncoder",
+    "SGNImageGenerator",
+    "SGNSynthesizer",
+    "TRBDSynthesizer",
+    "TSTRReport",
+    "compare",
+    "detect_metadata",
+]
 
 # The hosts import this package while they load, so importing them here would be circular.
 _HOMES = {
     "ResBitEncoder": "transformers.resbit",
+    "SGNImageGenerator": "sgn.images",
+    "SGNSynthesizer": "synthesizers.sgn",
     "TRBDSynthesizer": "synthesizers.trbd",
     "TSTRReport": "reports.tstr",
     "compare": "comparison.compare",

@@ -25,14 +25,14 @@ def towards(goal):
 def test_training_stops_and_keeps_the_best_weights_when_held_out_loss_turns():
     weight, checks = run(towards(5), towards(0.5), Schedule(5_000, 10, True, 0))
     assert weight == pytest.approx(0.5, abs=0.03)
-    assert checks[-1].step < 500
+    assert checks[-1, 0] < 500
 
 
 def test_a_past_deadline_ends_training_after_one_step():
     _, checks = run(
         towards(1), towards(1), Schedule(5_000, 10, False, 0, deadline=time.monotonic() - 1)
     )
-    assert [check.step for check in checks] == [1]
+    assert checks[:, 0].tolist() == [1]
 
 
 def test_divergence_is_an_error():

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 _MOMENTUM = 0.9
-_ADAM_PACE = 0.4
+_MUON_PACE = 2.5
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 _NEWTON_SCHULZ_STEPS = 4
 
@@ -35,10 +35,10 @@ class Optimizer:
                 update = self._orthogonalise(gradient.lerp(momentum, _MOMENTUM))
                 # This factor gives the update the size of one by AdamW at the same rate.
                 size = 0.2 * stack.shape[1] ** 0.5
-                stack.add_(update, alpha=-rate * size)
+                stack.add_(update, alpha=-rate * _MUON_PACE * size)
             for weight in stacks + self._others:
                 if weight.ndim > 1:  # A bias holds a prior, and zero is no better guess.
-                    weight.mul_(1 - rate * self._weight_decay)
+                    weight.mul_(1 - rate * _MUON_PACE * self._weight_decay)
             adamw(
                 self._others,
                 [gradient.contiguous() for gradient in gradients[len(stacks) :]],
@@ -50,7 +50,7 @@ class Optimizer:
                 amsgrad=False,
                 beta1=0.9,
                 beta2=0.99,
-                lr=rate * _ADAM_PACE,
+                lr=rate,
                 weight_decay=0.0,
                 eps=1e-8,
                 maximize=False,

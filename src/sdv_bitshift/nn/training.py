@@ -7,7 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
@@ -18,6 +20,44 @@ Network = TypeVar("Network", bound=nn.Module)
 _WARM_UP_STEPS = 20
 _DECAYING_SHARE = 0.6
 _AVERAGING_PACE = 3.5
+_HELD_OUT_SHARE = 0.1
+MAX_HELD_OUT_ROWS = 4_096
+
+Places = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What is asked of training. None leaves it to the table."""
+
+    epochs: int | None
+    batch_size: int | None
+    deadline: float
+    steps: int | None = None
+    rate: float | None = None
+    width: int | None = None
+    depth: int | None = None
+    effort: float = 1.0
+    """A factor on the number of steps that suits the table."""
+
+    def schedule(
+        self,
+        steps: float,
+        steps_per_check: int,
+        steps_per_epoch: int,
+        *,
+        weight_decay: float,
+        rate: float,
+        gap_penalty: float = 0.0,
+    ) -> "Schedule":
+        """The arguments are what suits the table, and give way to what is asked."""
+        n_steps = self.steps or int(self.effort * steps)
+        if self.epochs is not None:
+            n_steps, steps_per_check = self.epochs * steps_per_epoch, steps_per_epoch
+        stop_early, rate = self.epochs is None and self.steps is None, self.rate or rate
+        return Schedule(
+            n_steps, steps_per_check, stop_early, weight_decay, gap_penalty, self.deadline, rate
+        )
 
 
 @dataclass(frozen=True)
@@ -30,14 +70,17 @@ class Schedule:
     """How much it counts against weights that they do better on training than held-out rows."""
     deadline: float = math.inf
     """The ``time.monotonic()`` by which the learning rate has run down, if the steps have not."""
-    rate: float = 8e-3
+    rate: float = 3.2e-3
 
 
-@dataclass(frozen=True)
-class Check:
-    step: int
-    loss: float
-    held_out_loss: float
+def split_rows(groups: Places, max_rows: int, rng: np.random.Generator) -> tuple[Places, Places]:
+    """Held-out and training rows. A table of one group has to be judged on itself."""
+    rank = rng.permutation(groups.max() + 1)[groups]
+    n_wanted = math.ceil(min(len(groups) * _HELD_OUT_SHARE, MAX_HELD_OUT_ROWS))
+    is_held_out = rank <= np.partition(rank, n_wanted - 1)[n_wanted - 1]
+    held_out = rng.permutation(np.flatnonzero(is_held_out))[:MAX_HELD_OUT_ROWS]
+    training = np.flatnonzero(~is_held_out | is_held_out.all())
+    return held_out, np.sort(rng.permutation(training)[:max_rows])
 
 
 def train(
@@ -48,17 +91,18 @@ def train(
     dtype: torch.dtype,
     *,
     verbose: bool,
-) -> list[Check]:
+) -> NDArray[np.float64]:
     """Train ``network`` in place. The device is only waited for at each check.
 
-    ``exam_losses`` gives the loss on fixed training rows, then on held-out rows.
+    ``exam_losses`` gives the loss on fixed training rows, then on held-out rows. The result has a
+    row for each check: the step, and those two losses.
     """
     optimizer = Optimizer(list(network.parameters()), schedule.weight_decay, dtype)
     # A running average is as good as weights whose rate has run down, whenever training stops.
     average = copy.deepcopy(network).requires_grad_(False)
     best_weights = copy.deepcopy(average.state_dict())
     best_step, best_verdict = 0, math.inf
-    checks: list[Check] = []
+    checks = []
     start, progress = time.monotonic(), 0.0
     with tqdm(total=schedule.steps, desc="Training", unit="step", disable=not verbose) as bar:
         for step in range(1, schedule.steps + 1):
@@ -73,17 +117,15 @@ def train(
             progress = max(step / schedule.steps, time_used)
             if step % schedule.steps_per_check and progress < 1:
                 continue
-            check = Check(step, *(loss.item() for loss in exam_losses(average)))
-            if not math.isfinite(check.loss + check.held_out_loss):
+            seen, held_out = (loss.item() for loss in exam_losses(average))
+            if not math.isfinite(seen + held_out):
                 raise FloatingPointError(
                     f"Training diverged: the loss at step {step} is not finite. "
-                    "Try a larger 'batch_size' or another 'random_state'."
+                    "Try a lower 'learning_rate', a larger 'batch_size' or another 'random_state'."
                 )
-            checks.append(check)
-            bar.set_postfix(loss=check.loss, held_out=check.held_out_loss, refresh=False)
-            verdict = check.held_out_loss + schedule.gap_penalty * (
-                check.held_out_loss - check.loss
-            )
+            checks.append((step, seen, held_out))
+            bar.set_postfix(loss=seen, held_out=held_out, refresh=False)
+            verdict = held_out + schedule.gap_penalty * (held_out - seen)
             if verdict < best_verdict:
                 best_step, best_verdict = step, verdict
                 best_weights = copy.deepcopy(average.state_dict())
@@ -92,4 +134,4 @@ def train(
                 bar.total = step
                 break
     network.load_state_dict(best_weights)
-    return checks
+    return np.array(checks)

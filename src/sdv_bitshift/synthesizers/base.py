@@ -35,10 +35,8 @@ class BaseSynthesizer(FittingSynthesizer):
     file, and replace the message of any error.
     """
 
-    verbose: bool
-
     def _sample_cells(self, n_rows: int, given: Mapping[int, Floats], report: Report) -> Floats:
-        """Cells for ``self._model.layout.write``, drawn with ``self._rng``."""
+        """Cells for ``self._layout.write``, drawn with ``self._rng``."""
         raise NotImplementedError
 
     def sample_batches(self, num_rows: int, batch_size: int = 100_000) -> Iterator[pd.DataFrame]:
@@ -105,7 +103,7 @@ class BaseSynthesizer(FittingSynthesizer):
         modelled = known.drop(columns=made_up)
         if modelled.empty:
             return Conditions(known)
-        layout = self._model.layout
+        layout = self._layout
         processed = self._transform_conditions_chained_constraints(modelled)
         # Inequality and Range give their low column this name, but cannot transform it alone.
         renamed = modelled.dropna(axis="columns").add_suffix(".fillna")
@@ -170,7 +168,7 @@ class BaseSynthesizer(FittingSynthesizer):
         """Rows in the user's terms, indexed by their place, without those that came out wrong."""
         rows = pd.DataFrame(index=range(len(conditions)))
         if self._model:
-            rows = self._model.layout.write(self._sample_cells(len(rows), conditions.given, report))
+            rows = self._layout.write(self._sample_cells(len(rows), conditions.given, report))
         rows = self.reverse_transform_constraints(self._data_processor.reverse_transform(rows))
         rows = conditions.impose(rows)
         if conditions.indirect:

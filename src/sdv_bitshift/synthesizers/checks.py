@@ -1,6 +1,8 @@
 """Refuse bad input at once, naming the cause."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -9,27 +11,55 @@ import pandas as pd
 from sdv.errors import InvalidDataError, InvalidDataTypeError, SynthesizerInputError
 
 from sdv_bitshift.table.dates import DateFormat
-from sdv_bitshift.table.reading import naming_column, read_text_numbers
+from sdv_bitshift.table.reading import ColumnError, naming_column, read_text_numbers
 
 MAX_COLUMNS = 2_000
+RECIPES = ("default", "paper")
 _WITNESSES_PER_FAULT = 5
 _NOUNS: dict[type, str] = {Integral: "an integer", Real: "a number", str: "a column name"}
 
 Tables: TypeAlias = pd.DataFrame | Mapping[str, pd.DataFrame]
 
 
-def check_argument(name: str, value: Any, kind: type, *, least: float | None = None) -> None:
-    """A flag is True or False. Anything else may be None."""
+def check_argument(
+    name: str,
+    value: Any,
+    kind: type,
+    *,
+    least: float | None = None,
+    most: float = math.inf,
+    optional: bool = True,
+) -> None:
+    """A flag is True or False. Anything else may be None, if it is ``optional``."""
     if kind is bool:
         is_valid, wanted = isinstance(value, bool), "True or False"
     else:
-        is_kind = isinstance(value, kind) and not isinstance(value, bool)
-        is_valid = value is None or (is_kind and (least is None or value >= least))
-        wanted = f"None or {_NOUNS[kind]}" + ("" if least is None else f" of at least {least}")
+        is_valid = isinstance(value, kind) and not isinstance(value, bool)
+        is_valid = is_valid and (least is None or least <= value <= most)
+        is_valid, wanted = is_valid or (optional and value is None), _NOUNS[kind]
+        wanted += "" if least is None else f" of at least {least}"
+        wanted += f" and at most {most}" * (most < math.inf) + ", or None" * optional
     if not is_valid:
-        raise SynthesizerInputError(
-            f"Invalid value {value!r} for parameter {name!r}. Please provide {wanted}."
-        )
+        raise _invalid(name, value, wanted)
+
+
+def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise _invalid(name, value, " or ".join(map(repr, choices)))
+
+
+def _invalid(name: str, value: Any, wanted: str) -> Exception:
+    return SynthesizerInputError(
+        f"Invalid value {value!r} for parameter {name!r}. Please provide {wanted}."
+    )
+
+
+@contextmanager
+def as_invalid_data() -> Iterator[None]:
+    try:
+        yield
+    except ColumnError as error:
+        raise InvalidDataError([str(error)]) from error
 
 
 def only_table(data: Tables, name: str) -> pd.DataFrame:

@@ -2,13 +2,14 @@
 
 import copy
 import html
+import math
 import os
 import shutil
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
@@ -17,13 +18,16 @@ import numpy as np
 import pandas as pd
 import plotly.express as px
 from plotly.graph_objects import Figure
-from sdv.errors import InvalidDataError, NotFittedError, SynthesizerInputError
+from sdv.errors import NotFittedError, SynthesizerInputError
 from sdv.metadata import Metadata
 from sdv.single_table.base import BaseSingleTableSynthesizer
 
+from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.nn.training import Budget
 from sdv_bitshift.saved import FORMAT_VERSION, check_format_version, from_plain, to_plain
 from sdv_bitshift.synthesizers.checks import (
     Tables,
+    as_invalid_data,
     check_argument,
     check_table,
     only_table,
@@ -36,7 +40,7 @@ from sdv_bitshift.synthesizers.host_state import (
     without_real_extremes,
 )
 from sdv_bitshift.table.layout import Layout, TrainingRows, learn_layout
-from sdv_bitshift.table.reading import MODELLED_SDTYPES, ColumnError
+from sdv_bitshift.table.reading import MODELLED_SDTYPES
 
 _OWNER_LEVEL = "sdv_bitshift.owner"
 
@@ -53,13 +57,23 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
         enforce_min_max_values: bool,
         enforce_rounding: bool,
         locales: Sequence[str],
+        epochs: int | None,
+        batch_size: int | None,
+        verbose: bool,
+        enable_gpu: bool,
         random_state: int | None,
+        max_fit_seconds: float | None,
         learn_rules: bool,
         ignore_rules: Iterable[str] | pd.DataFrame | None,
         entity_column: str | None,
     ) -> None:
         if not isinstance(metadata, Metadata) or len(metadata.tables) != 1:
             raise SynthesizerInputError("'metadata' must be an sdv.metadata.Metadata of one table.")
+        check_argument("epochs", epochs, Integral, least=1)
+        check_argument("batch_size", batch_size, Integral, least=1)
+        check_argument("verbose", verbose, bool)
+        check_argument("enable_gpu", enable_gpu, bool)
+        check_argument("max_fit_seconds", max_fit_seconds, Real, least=0.001)
         check_argument("random_state", random_state, Integral, least=0)
         check_argument("learn_rules", learn_rules, bool)
         check_argument("entity_column", entity_column, str)
@@ -68,7 +82,12 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
             raise SynthesizerInputError(
                 f"'entity_column' {entity_column!r} is not in the metadata."
             )
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.verbose = verbose
+        self.enable_gpu = enable_gpu
         self.random_state = random_state
+        self.max_fit_seconds = max_fit_seconds
         self.learn_rules = learn_rules
         self.ignore_rules = _rule_names(ignore_rules)
         self.entity_column = entity_column
@@ -78,10 +97,18 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
         self._rng = np.random.default_rng(0)
 
     def _fit_model(
-        self, layout: Layout, rows: TrainingRows, rng: np.random.Generator, started: float
+        self, layout: Layout, rows: TrainingRows, budget: Budget, rng: np.random.Generator
     ) -> Any:
-        """A ``Saved`` model with ``layout`` and ``losses``. ``started`` is a monotonic time."""
+        """A ``Saved`` model with ``layout`` and ``losses``."""
         raise NotImplementedError
+
+    @property
+    def _layout(self) -> Layout:
+        """How sampled rows are spelled, and what they keep."""
+        return self._model.layout
+
+    def _hardware(self) -> Hardware:
+        return Hardware.choose(enable_gpu=self.enable_gpu)
 
     def fit(self, data: Tables) -> None:
         """Learn from a DataFrame, or from SDV's dict of one. If this fails, nothing changes."""
@@ -119,7 +146,7 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
         described = self._original_metadata.tables[self._table_name]
         described._validate_metadata_matches_data(table.columns)
         keys = described._get_primary_and_alternate_keys()
-        with _as_invalid_data(), lend_global_random_state(0), warnings.catch_warnings():
+        with as_invalid_data(), lend_global_random_state(0), warnings.catch_warnings():
             # We work out a missing format from all the values, and refuse if that is ambiguous.
             warnings.filterwarnings(
                 "ignore", "No 'datetime_format'|The datetime format|Parsing dates"
@@ -142,7 +169,7 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
             ``Exceptions``, the number of training rows that break it.
         """
         self._require_fit()
-        rules = self._model.layout.list_rules() if self._model else []
+        rules = self._layout.list_rules() if self._model else []
         return pd.DataFrame(rules, columns=["Rule", "Type", "Columns", "Exceptions"])
 
     def get_loss_values(self) -> pd.DataFrame:
@@ -196,7 +223,7 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
         return processor.transform(table_data, is_condition=True)
 
     def _fit(self, processed_data: pd.DataFrame) -> None:
-        started = time.monotonic()
+        deadline = time.monotonic() + (self.max_fit_seconds or math.inf)
         rng = np.random.default_rng(self.random_state)
         index = processed_data.index
         levels = range(index.nlevels) if index.names[0] == _OWNER_LEVEL else []
@@ -206,10 +233,11 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
             processed_data, described, transformers, rounding=self.enforce_rounding
         )
         ignored = (self.ignore_rules or []) if self.learn_rules else None
-        with _as_invalid_data():
+        with as_invalid_data():
             table = processed_data.reset_index(drop=True)
             layout, rows = learn_layout(table, specs, owners, ignored, rng)
-        self._model = self._fit_model(layout, rows, rng, started)
+        budget = Budget(self.epochs, self.batch_size, deadline)
+        self._model = self._fit_model(layout, rows, budget, rng)
         self._sampling_seed = int(rng.integers(2**63))
 
     def _described_columns(self) -> dict[str, dict[str, Any]]:
@@ -228,14 +256,6 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
         except BaseException:
             self.__dict__ = before
             raise
-
-
-@contextmanager
-def _as_invalid_data() -> Iterator[None]:
-    try:
-        yield
-    except ColumnError as error:
-        raise InvalidDataError([str(error)]) from error
 
 
 def _rule_names(rules: Iterable[str] | pd.DataFrame | None) -> list[str] | None:

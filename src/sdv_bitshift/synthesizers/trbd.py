@@ -1,19 +1,21 @@
 """Table Residual Bit Diffusion as an SDV synthesizer."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 
 import numpy as np
 import pandas as pd
+from sdv.errors import SynthesizerInputError
 from sdv.metadata import Metadata
 
-from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.ddpm import model as ddpm
+from sdv_bitshift.nn.training import Budget
 from sdv_bitshift.synthesizers.base import BaseSynthesizer, Report
-from sdv_bitshift.synthesizers.checks import check_argument
+from sdv_bitshift.synthesizers.checks import RECIPES, check_argument, check_choice
 from sdv_bitshift.table.formats import Floats
 from sdv_bitshift.table.layout import Layout, TrainingRows
-from sdv_bitshift.trbd.fitting import Budget, fit_model
+from sdv_bitshift.trbd.fitting import fit_model
 from sdv_bitshift.trbd.model import Model
 
 
@@ -37,6 +39,13 @@ class TRBDSynthesizer(BaseSynthesizer):
         ignore_rules: Rows of ``get_learned_rules()``, or texts from its ``Rule`` column, to drop.
         entity_column: The column that says whose row each is. By default, every id or PII column
             that repeats.
+        recipe: ``"paper"`` is the published baseline: Gaussian diffusion over the bits, with no
+            links or rules. It is slower and less faithful than ``"default"``.
+        steps: The length of training, in place of ``epochs``.
+        learning_rate: The peak learning rate.
+        width: The width of the network's layers.
+        depth: The number of residual blocks, or of layers in the paper's network.
+        timesteps: The steps of the paper's diffusion.
 
     >>> table = pd.DataFrame({"plan": ["free", "paid"] * 50, "visits": range(100)})
     >>> metadata = Metadata.detect_from_dataframes({"users": table}, infer_keys=None)
@@ -61,35 +70,57 @@ class TRBDSynthesizer(BaseSynthesizer):
         learn_rules: bool = True,
         ignore_rules: Iterable[str] | pd.DataFrame | None = None,
         entity_column: str | None = None,
+        recipe: str = "default",
+        steps: int | None = None,
+        learning_rate: float | None = None,
+        width: int | None = None,
+        depth: int | None = None,
+        timesteps: int | None = None,
     ) -> None:
-        check_argument("epochs", epochs, Integral, least=1)
-        check_argument("batch_size", batch_size, Integral, least=1)
-        check_argument("verbose", verbose, bool)
-        check_argument("enable_gpu", enable_gpu, bool)
-        check_argument("max_fit_seconds", max_fit_seconds, Real, least=0.001)
         super().__init__(
             metadata,
             enforce_min_max_values,
             enforce_rounding,
             locales,
+            epochs,
+            batch_size,
+            verbose,
+            enable_gpu,
             random_state,
+            max_fit_seconds,
             learn_rules,
             ignore_rules,
             entity_column,
         )
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.verbose = verbose
-        self.enable_gpu = enable_gpu
-        self.max_fit_seconds = max_fit_seconds
+        check_choice("recipe", recipe, RECIPES)
+        sizes = {"steps": steps, "width": width, "depth": depth, "timesteps": timesteps}
+        for name, size in sizes.items():
+            check_argument(name, size, Integral, least=1)
+        check_argument("learning_rate", learning_rate, Real, least=1e-9)
+        if steps and epochs:
+            raise SynthesizerInputError("Give 'epochs' or 'steps', not both.")
+        if timesteps and recipe != "paper":
+            raise SynthesizerInputError("'timesteps' needs recipe='paper'.")
+        self.learn_rules = learn_rules and recipe != "paper"
+        self.recipe = recipe
+        self.steps = steps
+        self.learning_rate = learning_rate
+        self.width = width
+        self.depth = depth
+        self.timesteps = timesteps
 
     def _fit_model(
-        self, layout: Layout, rows: TrainingRows, rng: np.random.Generator, started: float
-    ) -> Model:
-        budget = Budget(self.epochs, self.batch_size, started + (self.max_fit_seconds or math.inf))
-        hardware = Hardware.choose(enable_gpu=self.enable_gpu)
-        return fit_model(layout, rows, budget, hardware, rng, verbose=self.verbose)
+        self, layout: Layout, rows: TrainingRows, budget: Budget, rng: np.random.Generator
+    ) -> Model | ddpm.Model:
+        budget = replace(
+            budget, steps=self.steps, rate=self.learning_rate, width=self.width, depth=self.depth
+        )
+        hardware, verbose = self._hardware(), self.verbose
+        if self.recipe == "paper":
+            return ddpm.fit_model(
+                layout, rows, budget, self.timesteps, hardware, rng, verbose=verbose
+            )
+        return fit_model(layout, rows, budget, hardware, rng, verbose=verbose)
 
     def _sample_cells(self, n_rows: int, given: Mapping[int, Floats], report: Report) -> Floats:
-        hardware = Hardware.choose(enable_gpu=self.enable_gpu)
-        return self._model.sample(n_rows, given, hardware, self._rng, report)
+        return self._model.sample(n_rows, given, self._hardware(), self._rng, report)

@@ -39,6 +39,17 @@ class Categories(Saved, kind="categories"):
         numbers = self._index.get_indexer(pd.Index(_keys(distinct), dtype=object))
         return np.append(numbers, len(self))[codes]
 
+    def extend(self, column: pd.Series) -> "Categories":
+        """With the column's new values numbered last, in a dtype that holds them."""
+        values = _factorize(column[self.number(column) < 0])[1]
+        values, dtype = values[_sorting_order(values)], build_dtype(self.dtype)
+        if isinstance(dtype, pd.CategoricalDtype):
+            levels = dtype.categories.append(pd.Index(values).difference(dtype.categories, False))
+            dtype = pd.CategoricalDtype(levels if len(values) else dtype.categories, dtype.ordered)
+        elif not _holds(dtype, [*values, *[None] * bool(column.isna().any())]):
+            dtype = np.dtype(object)
+        return Categories(np.append(self.values, values), describe_dtype(dtype))
+
     def take(self, numbers: NDArray[np.int64]) -> pd.Series:
         """The values of these numbers, in the learned dtype."""
         missing = numbers == len(self)
@@ -52,6 +63,17 @@ class Categories(Saved, kind="categories"):
     @cached_property
     def _typed(self) -> pd.Series:
         return pd.Series(self.values, dtype=object).astype(build_dtype(self.dtype))
+
+
+def _holds(dtype: Any, values: list[Any]) -> bool:
+    column = pd.Series(values, dtype=object)
+    try:
+        typed = column.astype(dtype)
+    except (ValueError, TypeError, OverflowError):
+        return False
+    return (
+        typed.isna().equals(column.isna()) and typed.dropna().tolist() == column.dropna().tolist()
+    )
 
 
 def _factorize(column: pd.Series) -> tuple[NDArray[np.int64], NDArray[np.object_]]:

@@ -31,7 +31,7 @@ def find_odd_rows(layout: Layout, given: Mapping[int, Floats], n_rows: int) -> F
             broken = ~rule.holds(cells)
         else:
             continue
-        if broken.any() and not _could_be_real(layout, [rule], broken):
+        if broken.any() and not could_be_real(layout, [rule], broken):
             name = rule.name(layout.names)
             why = (
                 "fewer than two training rows have them"
@@ -54,7 +54,7 @@ def accept_odd_rows(layout: Layout, given: Mapping[int, Floats], odd: Flags) -> 
             "See get_learned_rules(), and drop some with 'ignore_rules'."
         )
     example = _example(layout, given, given, odd)
-    if not _could_be_real(layout, [*layout.links, *layout.rules], odd):
+    if not could_be_real(layout, [*layout.links, *layout.rules], odd):
         raise ValueError(
             f"The values {example} are impossible together: no row with them keeps the learned "
             "rules. See get_learned_rules(), and drop some with 'ignore_rules'."
@@ -66,7 +66,8 @@ def accept_odd_rows(layout: Layout, given: Mapping[int, Floats], odd: Flags) -> 
     )
 
 
-def _could_be_real(layout: Layout, rules: list[Rule], odd: Flags) -> bool:
+def could_be_real(layout: Layout, rules: list[Rule], odd: Flags) -> bool:
+    """Whether the training rows broke these rules about as often."""
     share = min(1.5 * sum(rule.exceptions for rule in rules) / layout.n_rows, 1)
     return bool(odd.mean() < 0.5 and bdtrc(odd.sum() - 1, len(odd), share) > 1e-3)
 

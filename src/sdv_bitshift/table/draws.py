@@ -28,6 +28,13 @@ def even_uniforms(n_rows: int, rng: np.random.Generator) -> Floats:
     return (rng.permutation(n_rows) + rng.random()) / max(n_rows, 1)
 
 
+def repeat_by(weights: Floats, n_rows: int, rng: np.random.Generator) -> Ints:
+    """``n_rows`` places, each in proportion to its weight."""
+    return np.searchsorted(
+        weights.cumsum()[:-1], even_uniforms(n_rows, rng) * weights.sum(), "right"
+    )
+
+
 def even_uniforms_within(groups: Ints, rng: np.random.Generator) -> Floats:
     """``even_uniforms`` for the rows of each group."""
     sizes = np.bincount(groups)

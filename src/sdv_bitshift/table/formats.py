@@ -1,7 +1,7 @@
 """How a column is spelled: pandas values to float64 cells, NaN where missing, and back."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -35,6 +35,14 @@ class Format(Saved, ABC):
         """The nearest cells that ``write`` can spell."""
         return cells
 
+    def widen(self, column: pd.Series) -> "Format":
+        """A format that spells this column's values too. Cells keep their meaning."""
+        return self
+
+    def limits(self) -> tuple[float, float]:
+        """The lowest and highest cell that ``write`` can spell."""
+        return -np.inf, np.inf
+
 
 @dataclass(eq=False)
 class LabelFormat(Format, kind="label format"):
@@ -49,6 +57,9 @@ class LabelFormat(Format, kind="label format"):
     def write(self, cells: Floats) -> pd.Series:
         numbers = np.where(np.isnan(cells), len(self.categories), cells)
         return self.categories.take(numbers.astype(np.int64))
+
+    def widen(self, column: pd.Series) -> Format:
+        return LabelFormat(self.categories.extend(column))
 
 
 @dataclass(eq=False)
@@ -94,6 +105,31 @@ class NumberFormat(Format, kind="number format"):
 
     def round(self, cells: Floats) -> Floats:
         return cells if self.decimals is None else cells.round(self.decimals) + 0.0
+
+    def widen(self, column: pd.Series) -> Format:
+        numbers, dtype = pd.to_numeric(column), build_dtype(self.dtype)
+        decimals = _decimals(numbers.dropna())
+        if decimals is not None and self.decimals is not None:
+            decimals = max(decimals, self.decimals)
+        else:
+            decimals = None
+        if dtype.kind not in "iu":
+            return replace(self, decimals=decimals, whole=self.whole and decimals == 0)
+        is_plain = isinstance(dtype, np.dtype)
+        if decimals != 0 or (is_plain and numbers.isna().any()):
+            if self.origin:
+                return replace(self, dtype="Int64")
+            return NumberFormat("float64" if is_plain else "Float64", decimals, False)
+        if dtype.itemsize < 8 and not numbers.dropna().between(*np.round(self.limits())).all():
+            return replace(self, dtype="int64" if is_plain else "Int64")
+        return self
+
+    def limits(self) -> tuple[float, float]:
+        dtype = build_dtype(self.dtype)
+        if dtype.kind not in "iu":
+            return super().limits()
+        limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+        return (limits.min - self.origin) * (1 - 1e-15), (limits.max - self.origin) * (1 - 1e-15)
 
 
 def fits_floats(integers: pd.Series) -> bool:

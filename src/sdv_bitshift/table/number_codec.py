@@ -102,6 +102,27 @@ class NumberCodec(Codec, kind="number codec"):
         cells = lows + (ranks - below) / (above - below) * (highs - lows)
         return np.where(starts == ends, np.nan, cells)
 
+    def ranks(self, cells: Floats) -> Floats:
+        """The share of the present cells that lie below each of these."""
+        return self._ranks(cells, _nearest_piece(self.lows, self.highs, cells))
+
+    def quantiles(self, ranks: Floats) -> Floats:
+        """The cells at these ranks among those that are present."""
+        classes = np.searchsorted(self.class_ranks[1:-1], ranks).clip(max=self.class_of_piece[-1])
+        starts, ends = self.class_ranks[classes], self.class_ranks[classes + 1]
+        return self.decode(classes, (ranks - starts) / (ends - starts))
+
+    def covers(self, cells: Floats) -> Flags:
+        """Whether ``decode`` can give these cells."""
+        pieces = _nearest_piece(self.lows, self.highs, cells)
+        return (self.lows[pieces] <= cells) & (cells <= self.highs[pieces])
+
+    def snap(self, cells: Floats) -> Floats:
+        """Cells that lie between two pieces move to the nearer one."""
+        pieces = _nearest_piece(self.lows, self.highs, cells)
+        is_inside = (self.lows[0] < cells) & (cells < self.highs[-1])
+        return np.where(is_inside, cells.clip(self.lows[pieces], self.highs[pieces]), cells)
+
     def _ranks(self, cells: Floats, pieces: Ints) -> Floats:
         lows, widths = self.lows[pieces], (self.highs - self.lows)[pieces]
         along = np.divide(cells - lows, widths, out=np.full(len(cells), 0.5), where=widths > 0)

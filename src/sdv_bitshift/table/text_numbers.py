@@ -98,6 +98,9 @@ class TimeOfDayFormat(Format, kind="time of day format"):
     def round(self, cells: Floats) -> Floats:
         return (cells * 60).round() / 60 if self.has_seconds else cells.round()
 
+    def limits(self) -> tuple[float, float]:
+        return 0, 24 * 60 - 1
+
     def _text(self, minutes: float) -> str:
         minute, second = divmod(round(minutes * 60), 60)
         text = f"{minute // 60:0{1 + self.padded}}:{minute % 60:02}"

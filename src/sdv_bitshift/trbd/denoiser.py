@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.nn.weights import Weights
 from sdv_bitshift.table.formats import Floats, Ints
 from sdv_bitshift.table.number_codec import NumberCodec, to_score
 from sdv_bitshift.trbd.heads import BUMP_OUTPUTS, Bumps, odds
-from sdv_bitshift.trbd.network import Network, Weights
+from sdv_bitshift.trbd.network import Network
 from sdv_bitshift.trbd.plan import Plan
 
 

@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.nn.weights import Weights
 from sdv_bitshift.saved import Saved
 from sdv_bitshift.table.formats import Floats
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.trbd.denoiser import Denoiser
-from sdv_bitshift.trbd.network import Weights
+from sdv_bitshift.trbd.draft import Draft, Licence
 from sdv_bitshift.trbd.plan import Plan
 from sdv_bitshift.trbd.sampler import Sampler
 
@@ -34,11 +35,25 @@ class Model(Saved, kind="masked diffusion model"):
         report: Callable[[float], object],
     ) -> Floats:
         """Cells ``(n_fields, n_rows)`` that have the ``given`` ones. ``report`` gets rows done."""
+        with hardware.isolated(training=False):
+            return Sampler(self._denoiser(hardware), self.boosts, given, n_rows, rng).run(report)
+
+    def draft(
+        self, n_rows: int, given: Mapping[int, Floats], hardware: Hardware, rng: np.random.Generator
+    ) -> Floats:
+        """As ``sample``, but in one pass and without errors, so a row may break a rule."""
+        with hardware.isolated(training=False):
+            denoiser = self._denoiser(hardware)
+            draft = Draft(denoiser, self.boosts, given, n_rows, rng, Licence.LOOSE_LINKS)
+            for field in draft.turns():
+                draft.unmask(field)
+        return draft.cells
+
+    def _denoiser(self, hardware: Hardware) -> Denoiser:
         if hardware not in self._denoisers:
             plan = Plan(self.layout, self.order)
             self._denoisers[hardware] = Denoiser(plan, self.weights, hardware)
-        with hardware.isolated(training=False):
-            return Sampler(self._denoisers[hardware], self.boosts, given, n_rows, rng).run(report)
+        return self._denoisers[hardware]
 
     @cached_property
     def _denoisers(self) -> dict[Hardware, Denoiser]:

@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sdv_bitshift.nn.device import Hardware
-
-Weights = dict[str, np.ndarray]
+from sdv_bitshift.nn.weights import Weights, as_arrays
 
 
 class Network(nn.Module):
@@ -55,7 +54,7 @@ class Network(nn.Module):
         return cls(weights, hardware)
 
     def weights(self) -> Weights:
-        return {name: weight.cpu().numpy() for name, weight in self.state_dict().items()}
+        return as_arrays(self)
 
     def forward(self, features: Tensor) -> Tensor:
         """Features ``(n_rows, n_features)``, zero where masked, to ``(n_outputs, n_rows)``."""

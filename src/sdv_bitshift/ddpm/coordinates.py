@@ -1,0 +1,60 @@
+"""Equations 8 to 10 of the ResBit paper: every column as normal quantiles.
+
+A category is its bits, then their logarithm, then the quantile transform. The transform sees only
+ranks, so the logarithm and its inverse cancel: a bit becomes the lowest or the highest quantile,
+and decodes to 1 above the share of rows in which it is 0.
+"""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from sdv_bitshift import resbit
+from sdv_bitshift.table.category_codec import CategoryCodec
+from sdv_bitshift.table.codec import Codec, find_places
+from sdv_bitshift.table.formats import Floats
+from sdv_bitshift.table.number_codec import NumberCodec
+
+LIMIT = -float(ndtri(1e-7))
+"""Where scikit-learn's ``QuantileTransformer``, which the paper uses, puts a column's extremes."""
+
+
+class Bits:
+    def __init__(self, values: Floats, weights: Floats) -> None:
+        self._values = values
+        ones = weights @ resbit.encode(np.arange(len(values)), len(values)) / weights.sum()
+        self._thresholds, self.width = ndtri((1 - ones).clip(0, 1)), len(ones)
+
+    def encode(self, cells: Floats) -> Floats:
+        bits = resbit.encode(find_places(self._values, cells), len(self._values))
+        return (2.0 * bits - 1) * LIMIT
+
+    def decode(self, coordinates: Floats) -> Floats:
+        return self._values[resbit.decode(coordinates > self._thresholds, len(self._values))]
+
+
+class Quantiles:
+    """A number's quantile, and a bit for missing if it has gaps, which the paper does not cover."""
+
+    def __init__(self, codec: NumberCodec) -> None:
+        self._codec, self.width = codec, 1 + bool(codec.n_missing)
+        self._missing = Bits(np.arange(2.0), np.array([codec.weights.sum(), codec.n_missing]))
+
+    def encode(self, cells: Floats) -> Floats:
+        codec, missing = self._codec, np.isnan(cells)
+        scores = ndtri(codec.ranks(cells)).clip(-LIMIT, LIMIT)
+        ends = [missing, cells <= codec.lows[0], cells >= codec.highs[-1]]
+        scores = np.select(ends, [0, -LIMIT, LIMIT], scores)
+        return np.column_stack([scores, self._missing.encode(missing * 1.0)])[:, : self.width]
+
+    def decode(self, coordinates: Floats) -> Floats:
+        cells = self._codec.quantiles(ndtr(coordinates[:, 0]))
+        if self.width == 1:
+            return cells
+        return np.where(self._missing.decode(coordinates[:, 1:]), np.nan, cells)
+
+
+def coordinates_of(codec: Codec) -> Bits | Quantiles:
+    if isinstance(codec, NumberCodec):
+        return Quantiles(codec)
+    assert isinstance(codec, CategoryCodec)
+    return Bits(codec.values, codec.weights)

@@ -1,0 +1,1 @@
+"""The similarity-based generative network, and generation for a shifted domain."""

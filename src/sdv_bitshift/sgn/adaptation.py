@@ -1,0 +1,111 @@
+"""What ``adapt`` learns of a new domain. It holds that domain's rows, so it is never saved."""
+
+import numpy as np
+
+from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.sgn.mixing import Mixer
+from sdv_bitshift.sgn.model import Model
+from sdv_bitshift.sgn.space import Space
+from sdv_bitshift.sgn.transfer import Transfer
+from sdv_bitshift.sgn.trial import cross_validate
+from sdv_bitshift.table.category_codec import CategoryCodec
+from sdv_bitshift.table.draws import repeat_by
+from sdv_bitshift.table.formats import Floats, Ints
+from sdv_bitshift.table.layout import Layout
+from sdv_bitshift.table.number_codec import NumberCodec
+
+_POOL_ROWS = 4_000
+_POOL_ROWS_PER_LABEL = 50
+_TRIAL_ROWS = 1_500
+_MAX_TRIAL_CELLS = 100_000
+
+
+class Adaptation:
+    """Each sampled row is a source row that is carried over, or a mix of representative rows."""
+
+    def __init__(
+        self,
+        model: Model,
+        layout: Layout,
+        rows: Floats,
+        shares: dict[float, float] | None,
+        hardware: Hardware,
+        rng: np.random.Generator,
+        *,
+        as_published: bool,
+    ) -> None:
+        """``layout`` is widened for ``rows``, which may be none. ``shares`` are by label cell."""
+        self.model, self.layout, self.rows, self.hardware = model, layout, rows, hardware
+        self._as_published, self._rng = as_published, rng
+        self.source = self._draw_source(_POOL_ROWS, {})
+        pool = np.hstack([self.source, self._draw_every_label()])
+        self.space = space = Space(model.layout, model.label, pool, rows)
+        self.labels = space.labels(rows)
+        self.shares = np.bincount(self.labels, minlength=len(space.classes)).astype(float)
+        if shares is not None:
+            places = np.searchsorted(space.classes, list(shares))
+            self.shares = np.bincount(places, list(shares.values()), len(space.classes))
+        self.transfer = Transfer(space, pool, rows, rng)
+        self._scatter = None if as_published else self._scatter_of_source()
+        self.mixer = Mixer(model, space, rows, self._scatter, hardware)
+        self.bounds = np.array([self._bounds(column) for column in space.free]).reshape(-1, 2)
+        """The lowest and highest cell of each free column."""
+        tried = rows[:, rng.permutation(rows.shape[1])[:_TRIAL_ROWS]]
+        fixed_share = 1.0 if as_published else None
+        self.verdict = cross_validate(space, self.source, tried, self._try, fixed_share, rng)
+
+    def _draw_source(self, n_rows: int, given: dict[int, Floats]) -> Floats:
+        cells = self.model.source.draft(n_rows, given, self.hardware, self._rng)
+        return cells[: len(self.rows)]
+
+    def _draw_every_label(self) -> Floats:
+        """More source rows: some of each label, and many of those that the target is rich in."""
+        label = self.model.label
+        codec = None if label is None else self.model.layout.codecs[label]
+        if label is None or not isinstance(codec, CategoryCodec):
+            return self.source[:, :0]
+        wanted = self.rows[label][codec.classes(self.rows[label]) >= 0]
+        wanted = np.resize(wanted, _POOL_ROWS // 4 * bool(len(wanted)))
+        cells = np.append(wanted, codec.values.repeat(_POOL_ROWS_PER_LABEL))
+        return self._draw_source(len(cells), {label: cells})
+
+    def _scatter_of_source(self) -> Floats:
+        labels = self._draw_labels(self.labels, self.transfer, _TRIAL_ROWS)
+        first, second = (
+            self.space.levels(self.transfer.move(self.transfer.pick(labels, self._rng)))
+            for _ in range(2)
+        )
+        return np.nan_to_num(first - second) / np.sqrt(2)
+
+    def _draw_labels(self, labels: Ints, transfer: Transfer, n_rows: int) -> Ints:
+        """Labels that the source has, in the shares that they have among these."""
+        counts = np.bincount(labels, minlength=len(transfer.knows)) + 1e-6
+        return repeat_by(counts * transfer.knows, n_rows, self._rng)
+
+    def _try(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Carried source rows and mixes, as they would be if these were all the rows."""
+        space, rng, labels = self.space, self._rng, self.space.labels(rows)
+        transfer = Transfer(space, self.transfer.pool, rows, rng)
+        n_rows = int(np.clip(_MAX_TRIAL_CELLS // len(rows), 500, _TRIAL_ROWS))
+        parents = np.resize(np.arange(len(labels)), max(n_rows, len(labels)))
+        mixes = Mixer(self.model, space, rows, self._scatter, self.hardware).mix(parents, rng)
+        carried, known = mixes.copy(), transfer.knows[labels[parents]]
+        carried[:, known] = transfer.carry(
+            transfer.pick(labels[parents[known]], rng), parents[known]
+        )
+        return carried, mixes
+
+    def _bounds(self, column: int) -> tuple[float, float]:
+        """The source's range holds on each side where the representative rows stay within it."""
+        codec, values = self.model.layout.codecs[column], self.rows[column]
+        assert isinstance(codec, NumberCodec)
+        low, high, values = codec.lows[0], codec.highs[-1], values[~np.isnan(values)]
+        if len(values):
+            least, most = values.min(), values.max()
+            # Few rows see little of the tails.
+            reach = max(most - least, high - low) * 2 / np.sqrt(len(values))
+            floor = 0 if min(low, least) >= 0 else -np.inf
+            low = min(low, max(least - min(low - least, reach), floor))
+            high = max(high, most + min(most - high, reach))
+        limits = self.layout.formats[column].limits()
+        return tuple(self.layout.round(column, np.clip([low, high], *limits)))

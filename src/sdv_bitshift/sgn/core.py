@@ -1,0 +1,97 @@
+"""SGN (arXiv 2607.18072): an autoencoder whose latents are orthogonal between labels."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.nn.training import Schedule, split_rows, train
+from sdv_bitshift.table.draws import Urns
+from sdv_bitshift.table.formats import Ints
+
+SPECS = ("normspec", "neurspec")
+
+_MAX_EXAM_ROWS = 256
+
+
+class Autoencoder(nn.Module):
+    encode: Callable[[Tensor], Tensor]
+    decode: Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Loss:
+    spec: str
+    eta: float
+    """The weight of the similarity loss. Reconstruction has the rest."""
+    length_jitter: float
+    """The paper's C: the most that a latent's length changes on its way to the decoder."""
+
+    def __call__(
+        self, network: Autoencoder, rows: Tensor, labels: Tensor, uniforms: Tensor
+    ) -> Tensor:
+        """``rows`` are ``(n_rows, ...)``. ``uniforms``, ``(n_rows, 1)``, set the jitter."""
+        latents = network.encode(rows)
+        directions = functional.normalize(latents)
+        special = directions if self.spec == "normspec" else latents
+        similarity = (special @ special.T - (labels[:, None] == labels).float()).square().mean()
+        jittered = latents + directions * self.length_jitter * (2 * uniforms - 1)
+        errors = (network.decode(jittered) - rows).flatten(1)
+        # The error's length, per feature, so that eta means the same at any width.
+        reconstruction = errors.norm(dim=1).mean() / math.sqrt(errors.shape[1])
+        return self.eta * similarity + (1 - self.eta) * reconstruction
+
+
+def train_autoencoder(
+    network: Autoencoder,
+    rows: np.ndarray,
+    labels: Ints,
+    loss: Loss,
+    schedule: Schedule,
+    batch_size: int,
+    hardware: Hardware,
+    rng: np.random.Generator,
+    *,
+    verbose: bool,
+) -> None:
+    generator, device = hardware.generator(rng), hardware.device
+    held_out, training = map(hardware.tensor, split_rows(np.arange(len(rows)), len(rows), rng))
+    all_rows, all_labels = hardware.tensor(rows, torch.float32), hardware.tensor(labels)
+
+    def loss_of(network: Autoencoder, chosen: Tensor) -> Tensor:
+        shape = len(chosen), 1
+        uniforms = torch.rand(shape, generator=generator, dtype=torch.float32, device=device)
+        return loss(network, all_rows[chosen], all_labels[chosen], uniforms)
+
+    def batch_loss(network: Autoencoder) -> Tensor:
+        picks = torch.randint(len(training), [batch_size], generator=generator, device=device)
+        return loss_of(network, training[picks])
+
+    def exam_losses(network: Autoencoder) -> tuple[Tensor, Tensor]:
+        seen = training[:: len(training) // _MAX_EXAM_ROWS + 1]
+        return loss_of(network, seen), loss_of(network, held_out[:_MAX_EXAM_ROWS])
+
+    train(network, batch_loss, exam_losses, schedule, hardware.dtype, verbose=verbose)
+
+
+def pick_by_label(labels: Ints, wanted: Ints, rng: np.random.Generator) -> Ints:
+    """For each wanted label, a random row that has it."""
+    return Urns(labels, np.ones(len(labels))).draw(wanted, rng.random(len(wanted)))
+
+
+def pick_partners(labels: Ints, rows: Ints, rng: np.random.Generator) -> Ints:
+    """For each of ``rows``, another with its label, or itself if there is none."""
+    order, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
+    start, size = (sizes.cumsum() - sizes)[labels[rows]], sizes[labels[rows]]
+    steps = rng.integers(1, np.maximum(size, 2))
+    return order[start + (np.argsort(order)[rows] - start + steps) % size]
+
+
+def mixing_weights(n_rows: int, rng: np.random.Generator) -> np.ndarray:
+    """The partner's weight in each mix, ``(n_rows, 1)``. The first row always weighs more."""
+    return rng.uniform(0.1, 0.5, (n_rows, 1))

@@ -1,0 +1,132 @@
+"""A fitted SGN model: the autoencoder, and a generator of source rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sdv_bitshift import resbit
+from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.nn.training import Budget, Schedule
+from sdv_bitshift.nn.weights import Weights, as_arrays
+from sdv_bitshift.saved import Saved
+from sdv_bitshift.sgn.core import Loss, train_autoencoder
+from sdv_bitshift.sgn.networks import TableAutoencoder
+from sdv_bitshift.table.codec import Features
+from sdv_bitshift.table.formats import Floats, Ints
+from sdv_bitshift.table.layout import Layout, TrainingRows
+from sdv_bitshift.table.number_codec import NumberCodec
+from sdv_bitshift.table.scales import Scale
+from sdv_bitshift.trbd.fitting import fit_model as fit_source
+from sdv_bitshift.trbd.model import Model as Source
+
+_NUMBER_LABELS = 4
+_STEPS = 300
+_BATCH_SIZE = 128
+_MAX_LATENT_FEATURES = 256
+_SOURCE_EFFORT = 0.4
+
+
+class Inputs:
+    """Rows as the autoencoder reads them: a number's level, and a category's ResBit code.
+
+    What the source never had, such as a new category, reads as zeros.
+    """
+
+    def __init__(self, layout: Layout, label: int | None) -> None:
+        self._codecs = layout.codecs[: len(layout.names)]
+        self.scales = {
+            column: Scale.learn(codec.quantiles(np.linspace(0, 1, 200)))
+            for column, codec in enumerate(self._codecs)
+            if isinstance(codec, NumberCodec)
+        }
+        self._hidden = None if label in self.scales or len(self._codecs) == 1 else label
+        widths = [
+            self._of_column(column, np.empty(0)).shape[1] for column in range(len(self._codecs))
+        ]
+        self.starts = np.cumsum([0, *widths])
+
+    def __call__(self, cells: Floats) -> Features:
+        """``(n_columns, n_rows)`` to ``(n_rows, n_features)``."""
+        return np.hstack([self._of_column(*pair) for pair in enumerate(cells)], dtype=np.float32)
+
+    def _of_column(self, column: int, cells: Floats) -> np.ndarray:
+        if column == self._hidden:
+            return np.empty((len(cells), 0))
+        if column in self.scales:
+            return np.nan_to_num(self.scales[column].levels(cells)).clip(-1e6, 1e6)[:, None]
+        codec = self._codecs[column]
+        classes = codec.classes(cells)
+        return (resbit.encode(classes.clip(min=0), len(codec.class_shares)) - 0.5) * (classes >= 0)[
+            :, None
+        ]
+
+
+@dataclass(eq=False)
+class Model(Saved, kind="sgn model"):
+    source: Source
+    label: int | None
+    weights: Weights
+
+    @property
+    def layout(self) -> Layout:
+        return self.source.layout
+
+    @property
+    def losses(self) -> Floats:
+        return self.source.losses
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return Inputs(self.layout, self.label)
+
+    def encode(self, features: Features, hardware: Hardware) -> Features:
+        with hardware.isolated(training=False):
+            network = TableAutoencoder(self.weights, hardware)
+            return network.encode(hardware.tensor(features)).cpu().numpy()
+
+    def decode(self, latents: Features, hardware: Hardware) -> Features:
+        with hardware.isolated(training=False):
+            network = TableAutoencoder(self.weights, hardware)
+            return network.decode(hardware.tensor(latents.astype(np.float32))).cpu().numpy()
+
+
+def similarity_labels(layout: Layout, label: int | None, cells: Floats) -> Ints:
+    """Which rows count as similar: those of one class, or of one quarter of a number's values."""
+    if label is None:
+        return np.zeros(cells.shape[1], dtype=np.int64)
+    values = cells[label]
+    if isinstance(layout.codecs[label], NumberCodec):
+        values = np.searchsorted(np.sort(values), values) * _NUMBER_LABELS // len(values)
+    return np.unique(values, return_inverse=True)[1]
+
+
+def fit_model(
+    layout: Layout,
+    table: TrainingRows,
+    label: int | None,
+    loss: Loss,
+    latent_size: int | None,
+    budget: Budget,
+    hardware: Hardware,
+    rng: np.random.Generator,
+    *,
+    verbose: bool,
+) -> Model:
+    chosen = rng.permutation(layout.n_rows)[: _STEPS * _BATCH_SIZE // 2]
+    cells = np.stack([t.values[t.codes[chosen]] for t in table.tallies[: len(layout.names)]])
+    rows, labels = Inputs(layout, label)(cells), similarity_labels(layout, label, cells)
+    # A dimension for each label keeps them apart, and one for each feature loses nothing.
+    latent_size = latent_size or labels.max() + 1 + min(rows.shape[1], _MAX_LATENT_FEATURES)
+    steps_per_epoch = -(-layout.n_rows // _BATCH_SIZE)
+    steps = min(_STEPS, (budget.epochs or _STEPS) * steps_per_epoch)
+    schedule = Schedule(steps, 50, False, weight_decay=0.01, deadline=budget.deadline, rate=0.012)
+    with hardware.isolated(training=True):
+        network = TableAutoencoder.untrained(rows.shape[1], latent_size, hardware, rng)
+        loss = loss if labels.any() else replace(loss, eta=0)
+        train_autoencoder(
+            network, rows, labels, loss, schedule, _BATCH_SIZE, hardware, rng, verbose=verbose
+        )
+    budget = replace(budget, effort=_SOURCE_EFFORT)
+    source = fit_source(layout, table, budget, hardware, rng, verbose=verbose)
+    return Model(source, label, as_arrays(network.layers))

@@ -1,0 +1,203 @@
+"""Rows of a new domain. One that breaks a rule, leaves the bounds or copies a row is redrawn."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import pairwise_distances_argmin
+
+from sdv_bitshift.sgn.adaptation import Adaptation
+from sdv_bitshift.sgn.core import pick_by_label
+from sdv_bitshift.table.codec import find_places, sorted_codes
+from sdv_bitshift.table.conditions import accept_odd_rows, find_odd_rows
+from sdv_bitshift.table.draws import even_uniforms, repeat_by
+from sdv_bitshift.table.formats import Flags, Floats, Ints
+from sdv_bitshift.table.identities import join_all
+from sdv_bitshift.table.number_codec import NumberCodec
+from sdv_bitshift.table.rules.sums import Sum
+
+Given = Mapping[int, Floats]
+
+_MAX_BATCH_CELLS = 4_000_000
+_MIN_RETRY_ROWS = 1_000
+_STRICT_ROUNDS = 6
+_ROUNDS = 10
+_TEMPLATES = 2_000
+
+
+class Sampler:
+    def __init__(self, adaptation: Adaptation, rng: np.random.Generator) -> None:
+        self._domain, self._rng = adaptation, rng
+        self._space, self._layout = adaptation.space, adaptation.layout
+        self._transfer, self._rows = adaptation.transfer, adaptation.rows
+        self._has_rows = np.bincount(adaptation.labels, minlength=len(adaptation.shares)) > 0
+
+    def run(self, n_rows: int, given: Given, report: Callable[[float], object]) -> Floats:
+        """Cells ``(n_columns, n_rows)`` that have the ``given`` ones."""
+        cells = np.empty((len(self._rows), n_rows))
+        odd = find_odd_rows(self._layout, given, n_rows)
+        labels = self._rng.permutation(repeat_by(self._domain.shares, n_rows, self._rng))
+        if self._space.has_classes and self._space.label in given:
+            labels = find_places(self._space.classes, given[self._space.label])
+        for batch in np.array_split(np.arange(n_rows), cells.size // _MAX_BATCH_CELLS + 1):
+            pending = batch
+            for attempt in range(_ROUNDS):
+                copies = min(2**attempt, max(len(batch), _MIN_RETRY_ROWS) // len(pending))
+                tried = np.tile(pending, copies)
+                known = {column: values[tried] for column, values in given.items()}
+                drawn, valid = self._draft(labels[tried], known, insist=attempt >= _STRICT_ROUNDS)
+                cells[:, pending] = drawn[:, : len(pending)]
+                cells[:, tried[valid]] = drawn[:, valid]
+                pending = pending[~valid.reshape(copies, -1).any(axis=0) & ~odd[pending]]
+                if not len(pending):
+                    break
+            odd[pending] = True
+            report(len(batch))
+        if odd.any():
+            accept_odd_rows(self._layout, given, odd)
+        return cells
+
+    def _draft(self, labels: Ints, given: Given, *, insist: bool) -> tuple[Floats, Flags]:
+        """Rows, and which are fit to keep. To ``insist`` is to repair rows rather than reject."""
+        space, rng = self._space, self._rng
+        parents, is_close = self._choose_parents(labels, given)
+        is_label_open = space.has_classes and bool(given) and space.label not in given
+        if is_label_open and len(parents):
+            labels = self._domain.labels[parents]
+        share = self._domain.verdict.mixed_share / (2 if insist else 1)
+        is_mixed = (even_uniforms(len(labels), rng) < share) & is_close
+        is_mixed |= ~self._transfer.knows[labels]
+        cells, valid = np.empty((len(self._rows), len(labels))), np.ones(len(labels), dtype=bool)
+        if is_mixed.any():
+            cells[:, is_mixed] = self._domain.mixer.mix(parents[is_mixed], rng)
+        if not is_mixed.all():
+            known = {column: values[~is_mixed] for column, values in given.items()}
+            source = self._draw_source(labels[~is_mixed], known, insist=insist)
+            donors = parents[~is_mixed] if len(parents) else parents
+            cells[:, ~is_mixed] = self._transfer.carry(source, donors)
+            if is_label_open and not insist:
+                valid[~is_mixed] = rng.random(source.shape[1]) < self._odds()[space.labels(source)]
+        for column, values in given.items():
+            cells[column] = values
+        valid &= self._settle(cells, given, insist=insist)
+        return cells, valid & ~self._are_copies(cells, given)
+
+    def _choose_parents(self, labels: Ints, given: Given) -> tuple[Ints, Flags]:
+        """A representative row for each row, and whether that has its label and given states."""
+        space, rows = self._space, self._rows
+        if not rows.shape[1]:
+            return np.empty(0, dtype=np.int64), np.zeros(len(labels), dtype=bool)
+        is_close = self._has_rows[labels]
+        stand_ins = np.where(is_close, labels, self._rng.choice(self._domain.labels, len(labels)))
+        if not set(given) - {space.label} and (space.has_classes or not given):
+            return pick_by_label(self._domain.labels, stand_ins, self._rng), is_close
+        shares = self._domain.shares + 1e-9 if space.label not in given else self._has_rows
+        wanted = repeat_by(shares * self._has_rows, _TEMPLATES, self._rng)
+        candidates = pick_by_label(self._domain.labels, wanted, self._rng)
+        parents = candidates[self._nearest(rows[:, candidates], given)]
+        states = [c for c in given if c not in space.free]
+        pairs = (np.isclose(rows[c, parents], given[c], 0, 0, equal_nan=True) for c in states)
+        return parents, np.all([np.ones(len(labels), dtype=bool), *pairs], axis=0)
+
+    def _draw_source(self, labels: Ints, given: Given, *, insist: bool) -> Floats:
+        """New source rows that, once moved, have about the given values."""
+        space, transfer = self._space, self._transfer
+        templates = transfer.pick(labels, self._rng)
+        anchors = [] if insist and given else list(transfer.reweighted)
+        if space.label is not None and space.has_classes and not given:
+            anchors.append(space.label)
+        asked = dict(given)
+        if given:
+            shares = np.bincount(labels) if space.label in given else self._domain.shares + 1e-9
+            wanted = repeat_by(shares * transfer.knows[: len(shares)], _TEMPLATES, self._rng)
+            candidates = transfer.pick(wanted, self._rng)
+            moved = transfer.move(candidates)
+            nearest = self._nearest(moved, given)
+            templates = candidates[:, nearest]
+            for column in set(given) & set(space.free):
+                change = space.level(column, moved[column]) - space.level(
+                    column, candidates[column]
+                )
+                back = space.level(column, given[column]) - np.nan_to_num(change)[nearest]
+                back = self._layout.round(column, space.value(column, back))
+                asked[column] = np.where(np.isnan(back), given[column], back)
+        asked = {column: templates[column] for column in anchors} | asked
+        # New values bypass the network, so rows differ in which columns it is told.
+        unknown = {column: space.is_unknown(column, values) for column, values in asked.items()}
+        patterns = join_all([np.zeros(len(labels), dtype=np.int64), *unknown.values()])
+        cells = np.empty((len(self._rows), len(labels)))
+        for pattern in range(patterns.max() + 1):
+            rows = np.flatnonzero(patterns == pattern)
+            told = {c: values[rows] for c, values in asked.items() if not unknown[c][rows[0]]}
+            drawn = self._domain.model.source.draft(
+                len(rows), told, self._domain.hardware, self._rng
+            )
+            cells[:, rows] = drawn[: len(cells)]
+        return cells
+
+    def _nearest(self, candidates: Floats, given: Given) -> Ints:
+        """For each row, a candidate that is near in the given columns. Ties fall at random."""
+        space, n_candidates = self._space, candidates.shape[1]
+        n_rows = len(next(iter(given.values())))
+        places = [np.append(even_uniforms(n_candidates, self._rng), self._rng.random(n_rows))]
+        for column, values in given.items():
+            both = np.append(candidates[column], values)
+            if column in space.free:
+                places.append(np.nan_to_num(space.level(column, both)))
+                both = space.states(column, both)
+            codes = sorted_codes(both)[0]
+            if codes.any():
+                places += list(self._rng.normal(0, 3, (3, codes.max() + 1))[:, codes])
+        known, asked = np.split(np.column_stack(places), [n_candidates])
+        return pairwise_distances_argmin(asked, known)
+
+    def _odds(self) -> Floats:
+        """The chance to keep a label that the source model chose, which gives the wanted shares."""
+        source_labels = self._space.labels(self._domain.source)
+        counts = np.bincount(source_labels, minlength=len(self._domain.shares))
+        ratios = self._domain.shares / (counts + 1) * self._transfer.knows
+        return ratios / (ratios.max() or 1)
+
+    def _settle(self, cells: Floats, given: Given, *, insist: bool) -> Flags:
+        """Round the cells and repair sums, in place. Says which rows are then lawful."""
+        layout, valid = self._layout, np.ones(cells.shape[1], dtype=bool)
+        bounds = {
+            c: b
+            for c, b in zip(self._space.free, self._domain.bounds, strict=True)
+            if c not in given
+        }
+        for column, (low, high) in bounds.items():
+            rounded = layout.round(column, self._snapped(column, cells[column]))
+            cells[column] = rounded.clip(low, high) if insist else rounded
+        for rule in layout.rules:
+            unknown = [column for column in rule.columns if column not in given]
+            if unknown and (insist or isinstance(rule, Sum)):
+                column = ([c for c in unknown if c in bounds] or unknown)[-1]
+                own = cells[rule.columns]
+                repaired = layout.round(column, rule.repair(own, rule.columns.index(column)))
+                cells[column] = np.where(rule.holds(own), cells[column], repaired)
+        for column, (low, high) in bounds.items():
+            valid &= insist | ~((cells[column] < low) | (cells[column] > high))
+        for rule in [*layout.links, *layout.rules]:
+            valid &= rule.holds(cells[rule.columns])
+        return valid
+
+    def _snapped(self, column: int, cells: Floats) -> Floats:
+        """Where both domains have only certain values, such as codes, a cell takes the nearest."""
+        codec, own = self._space.layout.codecs[column], self._rows[column]
+        assert isinstance(codec, NumberCodec)
+        is_inside = (own > codec.lows[0]) & (own < codec.highs[-1])
+        if is_inside.any() and codec.covers(own[is_inside]).mean() < 0.9:
+            return cells
+        return codec.snap(cells)
+
+    def _are_copies(self, cells: Floats, given: Given) -> Flags:
+        """Equal rows are copies only where a column that was drawn has values of its own."""
+        rows = self._rows
+        drawn = (rows[column] for column in self._space.free if column not in given)
+        if not any(len(np.unique(values)) > 0.5 * len(values) for values in drawn):
+            return np.zeros(cells.shape[1], dtype=bool)
+        drawn_rows, real_rows = (
+            pd.util.hash_pandas_object(pd.DataFrame(part.T), index=False) for part in (cells, rows)
+        )
+        return np.isin(drawn_rows, real_rows)

@@ -1,0 +1,89 @@
+"""What changed between the domains, and whether adapting to it helped."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.stats import ks_2samp
+
+from sdv_bitshift.sgn.adaptation import Adaptation
+from sdv_bitshift.table.formats import Floats
+from sdv_bitshift.table.number_codec import NumberCodec
+
+_FOLLOWING_LEVELS = 0.1
+
+
+@dataclass(frozen=True, repr=False)
+class AdaptationSummary:
+    """What ``adapt`` found."""
+
+    columns: pd.DataFrame
+    """Each column's ``Distance`` between the domains, from 0 to 1, and the ``Change`` made."""
+    scores: pd.Series
+    """Cross-validated R² on the representative rows, of a quick learner trained on the source,
+    on the representative rows, on both pooled, and on adapted rows. Classes count as indicators.
+    It is empty without a target, or with under ten rows."""
+    mixed_share: float
+    """The share of sampled rows that mix representative rows. The rest come from the source."""
+    dropped_rules: list[str]
+    """The links and rules that the representative rows break."""
+
+    @property
+    def helped(self) -> bool | None:
+        """Whether adapted rows beat the source and the two pooled. None without scores."""
+        if self.scores.empty:
+            return None
+        return bool(self.scores["Adapted"] > self.scores[["Source", "Pooled"]].max())
+
+    def __repr__(self) -> str:
+        parts = [self.columns.round(2).to_string()]
+        if self.helped is not None:
+            verdict = "Adapting helped." if self.helped else "Adapting did not help."
+            parts.append(f"{verdict} Cross-validated R², by training rows:")
+            parts[-1] += "\n" + self.scores.round(3).to_string()
+        parts.append(f"{self.mixed_share:.0%} of sampled rows mix representative rows.")
+        parts += [f"Dropped rules: {'; '.join(self.dropped_rules)}"] * bool(self.dropped_rules)
+        return "\n\n".join(parts)
+
+
+def summarise(adaptation: Adaptation) -> AdaptationSummary:
+    layout, source = adaptation.layout, adaptation.source
+    distances = [_distance(adaptation, column) for column in range(len(source))]
+    columns = pd.DataFrame({"Distance": distances, "Change": _changes(adaptation)}, layout.names)
+    kept = {name for name, *_ in layout.list_rules()}
+    return AdaptationSummary(
+        columns.rename_axis("Column").sort_values("Distance", ascending=False, kind="stable"),
+        pd.Series(adaptation.verdict.scores, dtype=float),
+        adaptation.verdict.mixed_share if adaptation.rows.size else 0.0,
+        [name for name, *_ in adaptation.model.layout.list_rules() if name not in kept],
+    )
+
+
+def _distance(adaptation: Adaptation, column: int) -> float:
+    """Kolmogorov-Smirnov for numbers, and total variation for states."""
+    parts: list[Floats] = [adaptation.source[column], adaptation.rows[column]]
+    if not len(parts[1]):
+        return np.nan
+    if isinstance(adaptation.layout.codecs[column], NumberCodec):
+        return ks_2samp(*(np.nan_to_num(p, nan=-np.inf) for p in parts), method="asymp").statistic
+    source, target = (
+        pd.Series(adaptation.space.states(column, part)).value_counts(normalize=True)
+        for part in parts
+    )
+    return source.sub(target, fill_value=0).abs().sum() / 2
+
+
+def _changes(adaptation: Adaptation) -> list[str]:
+    space, transfer, source = adaptation.space, adaptation.transfer, adaptation.source
+    changes = transfer.movement.changes(space.levels(source), space.labels(source))
+    found = {
+        "moved": {space.free[step.place] for step in transfer.movement.steps},
+        "reweighted": {*transfer.reweighted, *[space.label] * space.has_classes},
+        "new values": set(np.flatnonzero(transfer.is_new.any(axis=1))),
+    }
+    sizes = np.sqrt((changes**2).mean(axis=0))
+    found["follows"] = set(np.array(space.free)[sizes > _FOLLOWING_LEVELS]) - found["moved"]
+    return [
+        ", ".join(change for change, columns in found.items() if column in columns)
+        for column in range(len(source))
+    ]

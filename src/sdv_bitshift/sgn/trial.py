@@ -1,0 +1,123 @@
+"""Cross-validate on the representative rows: how much to mix, and whether adapting helps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve
+
+from sdv_bitshift.sgn.space import Space
+from sdv_bitshift.table.codec import Features
+from sdv_bitshift.table.formats import Floats
+
+SHARES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 1])
+
+_FOLDS = 5
+_MIN_ROWS = 10
+_MAX_INPUTS = 120
+_HIDDEN = 80
+_RIDGE = 2e-3
+_UNTRIED_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Verdict:
+    mixed_share: float
+    scores: dict[str, float]
+    """R² on the representative rows by what was trained on. For classes, of their indicators."""
+
+
+class Learner:
+    """Ridge regression on random features. A blend of tables needs only each table's moments."""
+
+    def __init__(self, space: Space, pool: Floats, rows: Floats, rng: np.random.Generator) -> None:
+        self._space = space
+        levels = np.vstack(
+            [space.levels(pool[:, :: pool.shape[1] // rows.shape[1] + 1]), space.levels(rows)]
+        )
+        self._numbers = [p for p, column in enumerate(space.free) if column != space.label]
+        self._numbers = self._numbers[:_MAX_INPUTS]
+        self._spread = np.nan_to_num(levels).std(axis=0) + 1e-9
+        self._centre = np.nan_to_num(levels).mean(axis=0)
+        counted = [
+            (count, column, state)
+            for column in range(len(rows))
+            if column != space.label
+            for state, count in enumerate(np.bincount(space.states(column, rows[column])))
+            if 2 <= count <= rows.shape[1] - 2
+        ]
+        self._states = [pair for _, *pair in sorted(counted, reverse=True)[:_MAX_INPUTS]]
+        n_inputs = len(self._numbers) + len(self._states)
+        self._hidden = rng.normal(0, max(n_inputs, 1) ** -0.5, (n_inputs, _HIDDEN)).astype(
+            np.float32
+        )
+        self._bias = rng.normal(0, 0.5, _HIDDEN).astype(np.float32)
+
+    def read(self, cells: Floats) -> tuple[Features, Features]:
+        """Features and targets of the rows that have a target."""
+        space = self._space
+        levels = np.nan_to_num((space.levels(cells) - self._centre) / self._spread).clip(-6, 6)
+        states = {column: space.states(column, cells[column]) for column in dict(self._states)}
+        flags = [states[column] == state for column, state in self._states]
+        inputs = np.column_stack([levels[:, self._numbers], *flags]).astype(np.float32)
+        hidden = np.maximum(inputs @ self._hidden + self._bias, 0)
+        features = np.column_stack([np.full(len(inputs), 5, np.float32), inputs, hidden])
+        if space.has_classes:
+            return features, np.eye(len(space.classes), dtype=np.float32)[space.labels(cells)]
+        targets = cells[space.label]
+        return features[~np.isnan(targets)], targets[~np.isnan(targets), None]
+
+    def moments(self, cells: Floats) -> Floats:
+        features, targets = self.read(cells)
+        return np.hstack([features.T @ features, features.T @ targets]) / max(len(features), 1)
+
+    def errors(self, moments: Floats, features: Features, targets: Features) -> Floats:
+        gram, products = np.split(moments.astype(float), [len(moments)], axis=1)
+        ridge = np.diag(np.append(1e-9, np.full(len(gram) - 1, _RIDGE)))
+        guesses = features @ solve(gram + ridge, products, assume_a="pos", check_finite=False)
+        if self._space.has_classes:
+            guesses = guesses.clip(0, 1)
+        return ((guesses - targets) ** 2).sum(axis=1)
+
+
+def cross_validate(
+    space: Space,
+    source: Floats,
+    rows: Floats,
+    generate: Callable[[Floats], tuple[Floats, Floats]],
+    fixed_share: float | None,
+    rng: np.random.Generator,
+) -> Verdict:
+    """``generate`` adapts to some of the rows, and gives carried source rows and mixes."""
+    untried = Verdict(_UNTRIED_SHARE if fixed_share is None else fixed_share, {})
+    if space.label is None or rows.shape[1] < _MIN_ROWS:
+        return untried
+    learner = Learner(space, source, rows, rng)
+    targets = learner.read(rows)[1]
+    if len(targets) < _MIN_ROWS or not np.ptp(targets, axis=0).any():
+        return untried
+    folds = np.empty(rows.shape[1], dtype=np.int64)
+    folds[np.lexsort([rng.random(len(folds)), rows[space.label]])] = np.arange(len(folds)) % _FOLDS
+    of_source, errors = learner.moments(source), []
+    for fold in range(_FOLDS):
+        seen, test = rows[:, folds != fold], learner.read(rows[:, folds == fold])
+        of_seen, (of_carried, of_mixes) = (
+            learner.moments(seen),
+            map(learner.moments, generate(seen)),
+        )
+        pooled = of_source + (of_seen - of_source) / (1 + space.layout.n_rows / seen.shape[1])
+        blends = [of_carried + share * (of_mixes - of_carried) for share in SHARES]
+        errors.append([learner.errors(m, *test) for m in (of_source, of_seen, pooled, *blends)])
+    baselines, blended = np.split(np.hstack(errors), [3])
+    share = _choose(blended) if fixed_share is None else fixed_share
+    adapted = np.interp(share, SHARES, blended.mean(axis=1))
+    scores = 1 - np.append(baselines.mean(axis=1), adapted) / targets.var(axis=0).sum()
+    names = "Source", "Representative", "Pooled", "Adapted"
+    return Verdict(share, dict(zip(names, scores.tolist(), strict=True)))
+
+
+def _choose(errors: Floats) -> float:
+    """The mean of the shares, each weighed by its likelihood. The best alone would chase noise."""
+    means = errors.mean(axis=1) + 1e-12
+    likelihoods = (means.min() / means) ** (errors.shape[1] / 2)
+    return float(np.average(SHARES, weights=likelihoods))

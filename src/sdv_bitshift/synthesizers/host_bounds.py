@@ -1,0 +1,66 @@
+"""Widen what SDV learned of the source, so that it lets a new domain's values through."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from sdv.cag import FixedCombinations
+from sdv.cag.fixed_combinations import get_mappable_combination
+
+BOUNDED_PARTS = (
+    "_data_processor",
+    "_chained_constraints",
+    "_reject_sampling_constraints",
+    "_original_metadata",
+    "_column_dtypes",
+)
+"""The attributes of a synthesizer that hold ranges, categories or dtypes."""
+
+
+def widen_host(parts: Mapping[str, Any], table: pd.DataFrame) -> None:
+    """Change ``BOUNDED_PARTS`` in place. Our own sampler bounds the numbers."""
+    processor = parts["_data_processor"]
+    [described] = parts["_original_metadata"].tables.values()
+    for name, column in described.columns.items():
+        _widen_description(column, table[name])
+    limiters = [
+        *processor.formatters.values(),
+        *processor._hyper_transformer._transformers_sequence,
+    ]
+    for constraint in [*parts["_chained_constraints"], *parts["_reject_sampling_constraints"]]:
+        limiters += [f for of_table in constraint._formatters.values() for f in of_table.values()]
+        constraint._datetime_min_max_value = {}
+        if isinstance(constraint, FixedCombinations):
+            _add_combinations(constraint, table)
+    for limiter in limiters:
+        if getattr(limiter, "enforce_min_max_values", False):
+            limiter.enforce_min_max_values = False
+
+
+def retype_host(parts: Mapping[str, Any], dtypes: Mapping[str, Any]) -> None:
+    """Have SDV cast these columns to wider dtypes, such as a category's with more levels."""
+    constraints = parts["_chained_constraints"]
+    casts = [parts["_column_dtypes"], parts["_data_processor"]._dtypes]
+    for cast in casts + [of_table for c in constraints for of_table in c._dtypes.values()]:
+        for name, dtype in dtypes.items():
+            if name in cast:
+                cast[name] = dtype
+
+
+def _widen_description(described: dict[str, Any], column: pd.Series) -> None:
+    for bound in ("range_min", "range_max", "range_is_nullable", "decimal_places"):
+        described.pop(bound, None)
+    if "range_values" in described:
+        values = [*described["range_values"], *column.dropna().tolist()]
+        described["range_values"] = list(dict.fromkeys(values))
+
+
+def _add_combinations(constraint: FixedCombinations, table: pd.DataFrame) -> None:
+    known = constraint._combinations
+    new = table[constraint.column_names].drop_duplicates().astype(object)
+    constraint._combinations = pd.concat([known.astype(object), new]).drop_duplicates()
+    for values in new.itertuples(index=False, name=None):
+        combination = get_mappable_combination(values)
+        label = f"fixed_combination#{len(constraint._ids_to_combinations)}"
+        if constraint._combinations_to_ids.setdefault(combination, label) == label:
+            constraint._ids_to_combinations[label] = combination
