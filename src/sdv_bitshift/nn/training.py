@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
+from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.optimizer import Optimizer
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -135,3 +136,30 @@ def train(
                 break
     network.load_state_dict(best_weights)
     return np.array(checks)
+
+
+def train_on_rows(
+    network: Network,
+    loss_of: Callable[[Network, Tensor], Tensor],
+    groups: Places,
+    schedule: Schedule,
+    batch_size: int,
+    hardware: Hardware,
+    rng: np.random.Generator,
+    *,
+    verbose: bool,
+) -> None:
+    """``train`` on random batches. ``loss_of`` gets places among the rows that ``groups`` has."""
+    generator, device = hardware.generator(rng), hardware.device
+    held_out, training = map(hardware.tensor, split_rows(groups, len(groups), rng))
+    held_out = held_out[: 4 * batch_size]
+    seen = training[:: len(training) // len(held_out) or 1][: len(held_out)]
+
+    def batch_loss(network: Network) -> Tensor:
+        picks = torch.randint(len(training), [batch_size], generator=generator, device=device)
+        return loss_of(network, training[picks])
+
+    def exam_losses(network: Network) -> tuple[Tensor, Tensor]:
+        return loss_of(network, seen), loss_of(network, held_out)
+
+    train(network, batch_loss, exam_losses, schedule, hardware.dtype, verbose=verbose)

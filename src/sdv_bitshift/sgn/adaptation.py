@@ -3,19 +3,20 @@
 import numpy as np
 
 from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.sgn.labelling import Labelling
 from sdv_bitshift.sgn.mixing import Mixer
 from sdv_bitshift.sgn.model import Model
 from sdv_bitshift.sgn.space import Space
 from sdv_bitshift.sgn.transfer import Transfer
 from sdv_bitshift.sgn.trial import cross_validate
 from sdv_bitshift.table.category_codec import CategoryCodec
-from sdv_bitshift.table.draws import repeat_by
-from sdv_bitshift.table.formats import Floats, Ints
+from sdv_bitshift.table.formats import Floats
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.number_codec import NumberCodec
 
 _POOL_ROWS = 4_000
 _POOL_ROWS_PER_LABEL = 50
+_MIN_LABELLED_ROWS = 10
 _TRIAL_ROWS = 1_500
 _MAX_TRIAL_CELLS = 100_000
 
@@ -46,6 +47,7 @@ class Adaptation:
             places = np.searchsorted(space.classes, list(shares))
             self.shares = np.bincount(places, list(shares.values()), len(space.classes))
         self.transfer = Transfer(space, pool, rows, rng)
+        self.labelling = self._learn_labelling(self.transfer, rows)
         self._scatter = None if as_published else self._scatter_of_source()
         self.mixer = Mixer(model, space, rows, self._scatter, hardware)
         self.bounds = np.array([self._bounds(column) for column in space.free]).reshape(-1, 2)
@@ -70,17 +72,25 @@ class Adaptation:
         return self._draw_source(len(cells), {label: cells})
 
     def _scatter_of_source(self) -> Floats:
-        labels = self._draw_labels(self.labels, self.transfer, _TRIAL_ROWS)
-        first, second = (
-            self.space.levels(self.transfer.move(self.transfer.pick(labels, self._rng)))
-            for _ in range(2)
-        )
+        space, transfer = self.space, self.transfer
+        others = transfer.pick(space.labels(transfer.likely), self._rng)
+        first, second = (space.levels(transfer.move(part)) for part in (transfer.likely, others))
         return np.nan_to_num(first - second) / np.sqrt(2)
 
-    def _draw_labels(self, labels: Ints, transfer: Transfer, n_rows: int) -> Ints:
-        """Labels that the source has, in the shares that they have among these."""
-        counts = np.bincount(labels, minlength=len(transfer.knows)) + 1e-6
-        return repeat_by(counts * transfer.knows, n_rows, self._rng)
+    def _learn_labelling(self, transfer: Transfer, rows: Floats) -> Labelling | None:
+        """None leaves the rows with the labels that the source model gave them."""
+        space, labeller = self.space, self.model.labeller
+        if labeller is None or space.has_classes != isinstance(
+            space.layout.codecs[labeller.label], CategoryCodec
+        ):
+            return None
+        if space.has_classes:
+            usable = transfer.knows[space.labels(rows)]
+        else:
+            usable = ~np.isnan(space.level(labeller.label, rows[labeller.label]))
+        if usable.sum() < _MIN_LABELLED_ROWS:
+            return None
+        return Labelling(labeller, space, transfer, rows, self.hardware)
 
     def _try(self, rows: Floats) -> tuple[Floats, Floats]:
         """Carried source rows and mixes, as they would be if these were all the rows."""
@@ -93,6 +103,8 @@ class Adaptation:
         carried[:, known] = transfer.carry(
             transfer.pick(labels[parents[known]], rng), parents[known]
         )
+        if labelling := self._learn_labelling(transfer, rows):
+            carried[space.label, known] = labelling.label(carried[:, known], None, rng)
         return carried, mixes
 
     def _bounds(self, column: int) -> tuple[float, float]:

@@ -10,13 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.nn.training import Schedule, split_rows, train
+from sdv_bitshift.nn.training import Schedule, train_on_rows
 from sdv_bitshift.table.draws import Urns
 from sdv_bitshift.table.formats import Ints
 
 SPECS = ("normspec", "neurspec")
-
-_MAX_EXAM_ROWS = 256
 
 
 class Autoencoder(nn.Module):
@@ -60,7 +58,6 @@ def train_autoencoder(
     verbose: bool,
 ) -> None:
     generator, device = hardware.generator(rng), hardware.device
-    held_out, training = map(hardware.tensor, split_rows(np.arange(len(rows)), len(rows), rng))
     all_rows, all_labels = hardware.tensor(rows, torch.float32), hardware.tensor(labels)
 
     def loss_of(network: Autoencoder, chosen: Tensor) -> Tensor:
@@ -68,15 +65,8 @@ def train_autoencoder(
         uniforms = torch.rand(shape, generator=generator, dtype=torch.float32, device=device)
         return loss(network, all_rows[chosen], all_labels[chosen], uniforms)
 
-    def batch_loss(network: Autoencoder) -> Tensor:
-        picks = torch.randint(len(training), [batch_size], generator=generator, device=device)
-        return loss_of(network, training[picks])
-
-    def exam_losses(network: Autoencoder) -> tuple[Tensor, Tensor]:
-        seen = training[:: len(training) // _MAX_EXAM_ROWS + 1]
-        return loss_of(network, seen), loss_of(network, held_out[:_MAX_EXAM_ROWS])
-
-    train(network, batch_loss, exam_losses, schedule, hardware.dtype, verbose=verbose)
+    groups = np.arange(len(rows))
+    train_on_rows(network, loss_of, groups, schedule, batch_size, hardware, rng, verbose=verbose)
 
 
 def pick_by_label(labels: Ints, wanted: Ints, rng: np.random.Generator) -> Ints:

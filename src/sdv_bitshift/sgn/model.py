@@ -11,17 +11,19 @@ from sdv_bitshift.nn.training import Budget, Schedule
 from sdv_bitshift.nn.weights import Weights, as_arrays
 from sdv_bitshift.saved import Saved
 from sdv_bitshift.sgn.core import Loss, train_autoencoder
+from sdv_bitshift.sgn.labeller import BATCH_SIZE, Labeller
 from sdv_bitshift.sgn.networks import TableAutoencoder
 from sdv_bitshift.table.codec import Features
 from sdv_bitshift.table.formats import Floats, Ints
 from sdv_bitshift.table.layout import Layout, TrainingRows
 from sdv_bitshift.table.number_codec import NumberCodec
-from sdv_bitshift.table.scales import Scale
 from sdv_bitshift.trbd.fitting import fit_model as fit_source
 from sdv_bitshift.trbd.model import Model as Source
 
 _NUMBER_LABELS = 4
 _STEPS = 300
+_LABELLER_STEPS = 500
+_MAX_CELLS = 2_000_000
 _BATCH_SIZE = 128
 _MAX_LATENT_FEATURES = 256
 _SOURCE_EFFORT = 0.4
@@ -36,7 +38,7 @@ class Inputs:
     def __init__(self, layout: Layout, label: int | None) -> None:
         self._codecs = layout.codecs[: len(layout.names)]
         self.scales = {
-            column: Scale.learn(codec.quantiles(np.linspace(0, 1, 200)))
+            column: codec.scale
             for column, codec in enumerate(self._codecs)
             if isinstance(codec, NumberCodec)
         }
@@ -67,6 +69,8 @@ class Model(Saved, kind="sgn model"):
     source: Source
     label: int | None
     weights: Weights
+    labeller: Labeller | None
+    """None where there is no label, or where a link or rule decides it."""
 
     @property
     def layout(self) -> Layout:
@@ -113,7 +117,7 @@ def fit_model(
     *,
     verbose: bool,
 ) -> Model:
-    chosen = rng.permutation(layout.n_rows)[: _STEPS * _BATCH_SIZE // 2]
+    chosen = rng.permutation(layout.n_rows)[: min(_MAX_CELLS // len(layout.names), 50_000)]
     cells = np.stack([t.values[t.codes[chosen]] for t in table.tallies[: len(layout.names)]])
     rows, labels = Inputs(layout, label)(cells), similarity_labels(layout, label, cells)
     # A dimension for each label keeps them apart, and one for each feature loses nothing.
@@ -127,6 +131,14 @@ def fit_model(
         train_autoencoder(
             network, rows, labels, loss, schedule, _BATCH_SIZE, hardware, rng, verbose=verbose
         )
-    budget = replace(budget, effort=_SOURCE_EFFORT)
+    labeller = None
+    tied = {column for rule in [*layout.links, *layout.rules] for column in rule.columns}
+    if label is not None and label not in tied and len(cells) > 1 and labels.any():
+        steps_per_epoch = -(-layout.n_rows // BATCH_SIZE)
+        steps = min(_LABELLER_STEPS, (budget.epochs or _LABELLER_STEPS) * steps_per_epoch)
+        schedule = Schedule(steps, 20, True, weight_decay=0.2, deadline=budget.deadline, rate=6e-3)
+        options = table.groups[chosen], schedule, hardware, rng
+        labeller = Labeller.fit(layout, label, cells, *options, verbose=verbose)
+    budget = replace(budget, effort=_SOURCE_EFFORT, depth=1)
     source = fit_source(layout, table, budget, hardware, rng, verbose=verbose)
-    return Model(source, label, as_arrays(network.layers))
+    return Model(source, label, as_arrays(network.layers), labeller)

@@ -1,17 +1,17 @@
 """Move the source's numbers to where the representative rows have them.
 
-A shift usually starts in a few columns, which the others follow as they did in the source. So the
-column that differs most is moved, the rest are regressed on it, and the search goes on among what
-is left unexplained, until that looks like chance.
+A shift usually starts in a few columns. So the column that differs most is moved, the others
+follow it if the representative rows bear that out, and the search goes on among what is left
+unexplained, until that looks like chance.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy.special import chdtri
 
-from sdv_bitshift.table.formats import Floats, Ints
+from sdv_bitshift.table.formats import Floats
 
 FALSE_SHIFT_CHANCE = 0.05
 _ROWS_PER_KNOT = 15
@@ -23,104 +23,95 @@ class _Step:
     place: int
     slopes: Floats
     """How far each free column follows this one."""
-    shifts: Floats
-    """By label."""
     knots: Floats
     """``(2, n_knots)``: residuals in the source, and those of the same rank in the target."""
     stretch: float
 
-    def change(self, residuals: Floats, labels: Ints) -> Floats:
+    def change(self, residuals: Floats) -> Floats:
         inside = residuals.clip(self.knots[0, 0], self.knots[0, -1])
-        moved = np.interp(inside, *self.knots) + (residuals - inside) * self.stretch
-        return moved + self.shifts[labels] - residuals
+        return np.interp(inside, *self.knots) + (residuals - inside) * self.stretch - residuals
 
 
 @dataclass(frozen=True)
 class Movement:
     means: Floats
-    """``(n_labels, n_free)``, in the source."""
     steps: list[_Step]
 
     @classmethod
-    def learn(
-        cls, source: Floats, source_labels: Ints, target: Floats, labels: Ints, n_labels: int
-    ) -> Self:
-        """``source`` and ``target`` are levels. The source has each of the target's labels."""
-        means = _label_means(source, source_labels, n_labels)[0]
-        source, target = source - means[source_labels], target - means[labels]
+    def learn(cls, source: Floats, target: Floats) -> Self:
+        """Both are levels, ``(n_rows, n_free)``."""
+        means = _means(source)
+        source, target = source - means, target - means
         steps: list[_Step] = []
-        is_open = np.ones(source.shape[1], dtype=bool)
+        is_open = np.ones(len(means), dtype=bool)
         while is_open.any():
-            evidence, shifts, stretches = _compare(source, target, labels, n_labels)
+            evidence, stretches = _compare(source, target)
             place = int(np.argmax(evidence * is_open))
             if evidence[place] * is_open[place] <= 1:
                 break
             is_open[place] = False
-            own, theirs = source[:, place], target[:, place] - shifts[labels, place]
-            cause = np.nan_to_num(own)
+            own, theirs = source[:, place], target[:, place]
+            cause, effect = np.nan_to_num(own), np.nan_to_num(theirs, nan=np.nanmean(theirs))
             slopes = cause @ np.nan_to_num(source) / (cause**2 @ ~np.isnan(source) + 1e-9) * is_open
-            slopes[place] = 1
-            steps.append(
-                _Step(place, slopes, shifts[:, place], *_knots(own, theirs, stretches[place]))
+            # A column follows unless the target's mean says that it stayed.
+            shifts = _means(target)
+            slopes *= (
+                np.abs(shifts - slopes * effect.mean())
+                <= np.abs(shifts) + _noise(source, target) / 2
             )
-            source = source - np.outer(cause, slopes)
-            target = target - np.outer(np.nan_to_num(theirs) + shifts[labels, place], slopes)
+            slopes[place] = 1
+            steps.append(_Step(place, slopes, _knots(own, theirs), stretches[place]))
+            source, target = source - np.outer(cause, slopes), target - np.outer(effect, slopes)
         return cls(means, steps)
 
-    def changes(self, levels: Floats, labels: Ints) -> Floats:
-        """What to add to these source rows' levels."""
-        residuals, changes = levels - self.means[labels], np.zeros_like(levels)
+    def changes(self, levels: Floats) -> Floats:
+        """What to add to these rows' levels."""
+        residuals, changes = levels - self.means, np.zeros_like(levels)
         for step in self.steps:
-            cause = np.nan_to_num(residuals[:, step.place])
-            changes += np.outer(step.change(cause, labels), step.slopes)
+            cause = np.nan_to_num(residuals[:, step.place], nan=step.knots[0].mean())
+            changes += np.outer(step.change(cause), step.slopes)
             residuals -= np.outer(cause, step.slopes)
         return changes
 
-
-def _label_means(levels: Floats, labels: Ints, n_labels: int) -> tuple[Floats, Floats]:
-    """The means and counts of the cells that are present, each ``(n_labels, n_free)``."""
-    members = (labels == np.arange(n_labels)[:, None]).astype(float)
-    counts = members @ ~np.isnan(levels)
-    return members @ np.nan_to_num(levels) / counts.clip(min=1), counts
+    def reversed(self) -> Self:
+        """The way back, from the target to the source."""
+        steps = [replace(s, knots=s.knots[::-1], stretch=1 / s.stretch) for s in self.steps]
+        return replace(self, steps=steps)
 
 
-def _compare(
-    source: Floats, target: Floats, labels: Ints, n_labels: int
-) -> tuple[Floats, Floats, Floats]:
-    """For each column: evidence, which is 1 at the limit of chance; shifts by label; stretch."""
-    means, counts = _label_means(target, labels, n_labels)
-    n_source, n_target = (~np.isnan(source)).sum(0).clip(min=1), counts.sum(0).clip(min=1)
-    n_held = (counts > 0).sum(0)
-    n_spare = counts.sum(0) - n_held
-    squares = np.nan_to_num(source) ** 2
-    variance = squares.sum(0) / n_source + 1e-9
-    own_variance = (np.nansum((target - means[labels]) ** 2, 0) + 4 * variance) / (n_spare + 4)
-    noise = np.maximum(variance, own_variance) * (1 + n_target / n_source)
-    overall = (counts * means).sum(0) / n_target
-    of_overall = n_target * overall**2 / noise
-    of_labels = (counts * (means - overall) ** 2).sum(0) / noise
-    kurtosis = ((squares**2).sum(0) / n_source / variance**2).clip(min=3)
-    of_spread = np.log(own_variance / variance) ** 2 * n_spare / (kurtosis - 1)
-    chance, freedom = FALSE_SHIFT_CHANCE / (3 * source.shape[1]), (n_held - 1).clip(min=1)
-    evidence = np.maximum(
-        np.maximum(of_overall, of_spread) / chdtri(1, chance), of_labels / chdtri(freedom, chance)
+def _counts(levels: Floats) -> Floats:
+    return (~np.isnan(levels)).sum(axis=0).clip(min=1)
+
+
+def _means(levels: Floats) -> Floats:
+    return np.nansum(levels, axis=0) / _counts(levels)
+
+
+def _noise(source: Floats, target: Floats) -> Floats:
+    """The standard error of the difference in means, if nothing has changed."""
+    return np.sqrt((_means(source**2) + 1e-9) * (1 / _counts(target) + 1 / _counts(source)))
+
+
+def _compare(source: Floats, target: Floats) -> tuple[Floats, Floats]:
+    """For each column: the evidence of a change, which is 1 at the limit of chance, and its stretch."""
+    shifts, n_spare, variance = _means(target), _counts(target) - 1, _means(source**2) + 1e-9
+    # Four rows' worth of the source's variance steadies the estimate from few rows.
+    ratios = (np.nansum((target - shifts) ** 2, axis=0) / variance + 4) / (n_spare + 4)
+    of_mean = (shifts / _noise(source, target)) ** 2 / ratios.clip(min=1)
+    kurtosis = (_means(source**4) / variance**2).clip(min=3)
+    of_spread = np.log(ratios) ** 2 * n_spare / (kurtosis - 1)
+    limit = chdtri(1, FALSE_SHIFT_CHANCE / (2 * source.shape[1]))
+    is_shared = ~np.isnan(source).all(axis=0) & ~np.isnan(target).all(axis=0)
+    evidence = np.maximum(of_mean, of_spread) / limit * is_shared
+    return evidence, ratios ** ((1 - 1 / of_spread.clip(min=1)) / 2)
+
+
+def _knots(source: Floats, target: Floats) -> Floats:
+    parts = [part[~np.isnan(part)] for part in (source, target)]
+    n_rows = min(map(len, parts))
+    if n_rows < 3 * _ROWS_PER_KNOT:
+        return np.array([[part.mean()] for part in parts])
+    ranks = np.linspace(
+        1.5 / n_rows, 1 - 1.5 / n_rows, min(n_rows // _ROWS_PER_KNOT, _MAX_KNOTS) + 1
     )
-    # Each difference is shrunk as far as it looks like noise. Between labels, that is the variance
-    # of their true shifts, in units of the noise in one row.
-    between = (of_labels - freedom).clip(min=0) * n_held / (n_target * freedom)
-    trust = counts * between / (counts * between + 1)
-    centre = overall * (1 - 1 / of_overall.clip(min=1))
-    stretches = (own_variance / variance) ** ((1 - 1 / of_spread.clip(min=1)) / 2)
-    return evidence * (counts.sum(0) > 0), centre + trust * (means - overall), stretches
-
-
-def _knots(source: Floats, target: Floats, stretch: float) -> tuple[Floats, float]:
-    source, target = source[~np.isnan(source)], target[~np.isnan(target)]
-    n_knots = min(len(target) // _ROWS_PER_KNOT, _MAX_KNOTS)
-    if n_knots < 3 or len(source) < len(target):
-        return np.zeros((2, 1)), stretch
-    edge = 1.5 / len(target)
-    ranks = np.linspace(edge, 1 - edge, n_knots + 1)
-    return np.stack(
-        [np.quantile(part, ranks, method="hazen") for part in (source, target)]
-    ), stretch
+    return np.stack([np.quantile(part, ranks, method="hazen") for part in parts])

@@ -70,17 +70,34 @@ class Sampler:
         cells, valid = np.empty((len(self._rows), len(labels))), np.ones(len(labels), dtype=bool)
         if is_mixed.any():
             cells[:, is_mixed] = self._domain.mixer.mix(parents[is_mixed], rng)
-        if not is_mixed.all():
-            known = {column: values[~is_mixed] for column, values in given.items()}
-            source = self._draw_source(labels[~is_mixed], known, insist=insist)
-            donors = parents[~is_mixed] if len(parents) else parents
-            cells[:, ~is_mixed] = self._transfer.carry(source, donors)
-            if is_label_open and not insist:
-                valid[~is_mixed] = rng.random(source.shape[1]) < self._odds()[space.labels(source)]
+        if len(carried := np.flatnonzero(~is_mixed)):
+            known = {column: values[carried] for column, values in given.items()}
+            source = self._draw_source(labels[carried], known, insist=insist)
+            cells[:, carried] = self._transfer.carry(
+                source, parents[carried] if len(parents) else parents
+            )
         for column, values in given.items():
             cells[column] = values
+        if len(carried) and not insist:
+            cells[:, carried], valid[carried] = self._relabelled(cells[:, carried], given)
         valid &= self._settle(cells, given, insist=insist)
         return cells, valid & ~self._are_copies(cells, given)
+
+    def _relabelled(self, cells: Floats, given: Given) -> tuple[Floats, Flags]:
+        """The rows with new labels, and which of them fill their place."""
+        space, labelling = self._space, self._domain.labelling
+        valid = np.ones(cells.shape[1], dtype=bool)
+        is_free = not set(given) - {space.label}
+        if labelling is None or (space.label in given and not (is_free and space.has_classes)):
+            return cells, valid
+        wanted, domain = space.labels(cells), self._domain
+        odds = domain.shares / np.bincount(domain.labels, minlength=len(domain.shares)).clip(0.5)
+        cells[space.label] = labelling.label(cells, None if is_free else odds, self._rng)
+        if not (is_free and space.has_classes):
+            return cells, valid
+        # Each place wants a certain label, so the rows are dealt out again.
+        places = _ranked(space.labels(cells)).get_indexer(_ranked(wanted))
+        return cells[:, places], places >= 0
 
     def _choose_parents(self, labels: Ints, given: Given) -> tuple[Ints, Flags]:
         """A representative row for each row, and whether that has its label and given states."""
@@ -104,23 +121,20 @@ class Sampler:
         space, transfer = self._space, self._transfer
         templates = transfer.pick(labels, self._rng)
         anchors = [] if insist and given else list(transfer.reweighted)
-        if space.label is not None and space.has_classes and not given:
-            anchors.append(space.label)
+        # Among given columns, the label is the network's to choose, unless nothing will correct it.
+        if space.label is not None and space.has_classes and not (given and self._domain.labelling):
+            anchors += [] if insist and given else [space.label]
         asked = dict(given)
-        if given:
+        if set(given) - {space.label} or (given and not space.has_classes):
             shares = np.bincount(labels) if space.label in given else self._domain.shares + 1e-9
             wanted = repeat_by(shares * transfer.knows[: len(shares)], _TEMPLATES, self._rng)
             candidates = transfer.pick(wanted, self._rng)
             moved = transfer.move(candidates)
             nearest = self._nearest(moved, given)
-            templates = candidates[:, nearest]
-            for column in set(given) & set(space.free):
-                change = space.level(column, moved[column]) - space.level(
-                    column, candidates[column]
-                )
-                back = space.level(column, given[column]) - np.nan_to_num(change)[nearest]
-                back = self._layout.round(column, space.value(column, back))
-                asked[column] = np.where(np.isnan(back), given[column], back)
+            templates, moved = candidates[:, nearest], moved[:, nearest]
+            moved[list(given)] = list(given.values())
+            back = transfer.move_back(moved)
+            asked = {column: self._layout.round(column, back[column]) for column in given}
         asked = {column: templates[column] for column in anchors} | asked
         # New values bypass the network, so rows differ in which columns it is told.
         unknown = {column: space.is_unknown(column, values) for column, values in asked.items()}
@@ -150,13 +164,6 @@ class Sampler:
                 places += list(self._rng.normal(0, 3, (3, codes.max() + 1))[:, codes])
         known, asked = np.split(np.column_stack(places), [n_candidates])
         return pairwise_distances_argmin(asked, known)
-
-    def _odds(self) -> Floats:
-        """The chance to keep a label that the source model chose, which gives the wanted shares."""
-        source_labels = self._space.labels(self._domain.source)
-        counts = np.bincount(source_labels, minlength=len(self._domain.shares))
-        ratios = self._domain.shares / (counts + 1) * self._transfer.knows
-        return ratios / (ratios.max() or 1)
 
     def _settle(self, cells: Floats, given: Given, *, insist: bool) -> Flags:
         """Round the cells and repair sums, in place. Says which rows are then lawful."""
@@ -201,3 +208,8 @@ class Sampler:
             pd.util.hash_pandas_object(pd.DataFrame(part.T), index=False) for part in (cells, rows)
         )
         return np.isin(drawn_rows, real_rows)
+
+
+def _ranked(labels: Ints) -> pd.Index:
+    """A key for each row: its label, and how many rows before it have that label."""
+    return pd.Index(pd.Series(labels).groupby(labels).cumcount() + labels * len(labels))

@@ -15,6 +15,7 @@ from sdv_bitshift.table.scales import Scale
 
 _FEW_VALUES = 12
 _SPIKE_SHARE = 0.15
+_MAX_PREDICTORS = 120
 
 
 class Space:
@@ -48,6 +49,21 @@ class Space:
         self._repeated = [_common(column, least=3) for column in rows]
         self.bundles = self._bundle(len(both))
         """Columns that must come from one row, since links tie them together."""
+        self._numbers = [p for p, column in enumerate(self.free) if column != label][
+            :_MAX_PREDICTORS
+        ]
+        counted = [
+            (count, column, state)
+            for column in set(range(len(rows))) - {label}
+            for state, count in enumerate(np.bincount(self.states(column, rows[column])))
+            if 2 <= count <= rows.shape[1] - 2
+        ]
+        self._flags = [
+            (c, state) for _, c, state in sorted(counted, reverse=True)[:_MAX_PREDICTORS]
+        ]
+        own = self._raw_predictors(rows if rows.size else pool)
+        self._centre, self._spread = own.mean(axis=0), own.std(axis=0) + 1e-9
+        self._spread[len(self._numbers) :] = 1
 
     def labels(self, cells: Floats) -> Ints:
         """Each row's place among ``classes``. Without classes, all rows share one."""
@@ -88,6 +104,15 @@ class Space:
     def is_unknown(self, column: int, cells: Floats) -> Flags:
         """Whether the source model cannot be told of these cells."""
         return self.layout.codecs[column].classes(cells) < 0
+
+    def predictors(self, cells: Floats) -> Floats:
+        """``(n_rows, n_predictors)`` for the label, standardised on the representative rows."""
+        return ((self._raw_predictors(cells) - self._centre) / self._spread).clip(-6, 6)
+
+    def _raw_predictors(self, cells: Floats) -> Floats:
+        states = {column: self.states(column, cells[column]) for column in dict(self._flags)}
+        flags = [states[column] == state for column, state in self._flags]
+        return np.column_stack([np.nan_to_num(self.levels(cells)[:, self._numbers]), *flags])
 
     def _bundle(self, n_columns: int) -> list[list[int]]:
         pairs = [(link.columns[0], column) for link in self.links for column in link.columns]

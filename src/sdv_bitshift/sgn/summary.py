@@ -75,7 +75,7 @@ def _distance(adaptation: Adaptation, column: int) -> float:
 
 def _changes(adaptation: Adaptation) -> list[str]:
     space, transfer, source = adaptation.space, adaptation.transfer, adaptation.source
-    changes = transfer.movement.changes(space.levels(source), space.labels(source))
+    changes = transfer.movement.changes(space.levels(source))
     found = {
         "moved": {space.free[step.place] for step in transfer.movement.steps},
         "reweighted": {*transfer.reweighted, *[space.label] * space.has_classes},

@@ -17,41 +17,37 @@ class Transfer:
 
     def __init__(self, space: Space, pool: Floats, rows: Floats, rng: np.random.Generator) -> None:
         self._space, self._rows, self.pool = space, rows, pool
-        self._pool_labels = space.labels(pool)
-        self.knows = np.bincount(self._pool_labels, minlength=len(space.classes)) > 0
+        pool_labels, labels = space.labels(pool), space.labels(rows)
+        self.knows = np.bincount(pool_labels, minlength=len(space.classes)) > 0
         """Whether the source has each label."""
         columns = [c for c in range(len(pool)) if not (space.has_classes and c == space.label)]
         source, target = ({c: space.states(c, cells[c]) for c in columns} for cells in (pool, rows))
         self.is_new = self._find_new(source, target)
         """Which cells of the representative rows hold what the source has not got."""
-        labels = space.labels(rows)
         known = self.knows[labels]
         target = {c: np.where(self.is_new[c], -1, states)[known] for c, states in target.items()}
-        self._weights, self.reweighted = reweigh(source, self._pool_labels, target, labels[known])
-        self._urns = Urns(self._pool_labels, self._weights)
-        likely = pool[:, repeat_by(self._weights, _MOVEMENT_ROWS, rng)]
-        self.movement = Movement.learn(
-            space.levels(likely),
-            space.labels(likely),
-            space.levels(rows)[known],
-            labels[known],
-            len(space.classes),
-        )
+        weights, self.reweighted = reweigh(source, pool_labels, target, labels[known])
+        self._urns = Urns(pool_labels, weights)
+        counts = np.bincount(labels[known], minlength=len(self.knows)) + 1e-6 * self.knows
+        self.likely = self.pick(repeat_by(counts, _MOVEMENT_ROWS, rng), rng)
+        """Rows of the pool, in the shares of the new domain."""
+        self.movement = Movement.learn(space.levels(self.likely), space.levels(rows)[known])
 
     def pick(self, labels: Ints, rng: np.random.Generator) -> Floats:
         """Rows of the pool with these labels, each as often as its weight says."""
         return self.pool[:, self._urns.draw(labels, even_uniforms_within(labels, rng))]
 
     def move(self, cells: Floats) -> Floats:
-        if not self.movement.steps:
-            return cells.copy()
-        levels, labels = self._space.levels(cells), self._space.labels(cells)
-        return self._space.shifted(cells, self.movement.changes(levels, labels))
+        return self._space.shifted(cells, self.movement.changes(self._space.levels(cells)))
+
+    def move_back(self, cells: Floats) -> Floats:
+        changes = self.movement.reversed().changes(self._space.levels(cells))
+        return self._space.shifted(cells, changes)
 
     def carry(self, cells: Floats, donors: Ints) -> Floats:
         """Move source rows, and give each whatever is new in one of the representative rows."""
         cells = self.move(cells)
-        for column in np.flatnonzero(self.is_new.any(axis=1) if len(donors) else []):
+        for column in np.flatnonzero(self.is_new.any(axis=1)):
             is_new = self.is_new[column, donors]
             cells[column, is_new] = self._rows[column, donors[is_new]]
         return cells
@@ -61,11 +57,9 @@ class Transfer:
         is_new = np.zeros(rows.shape, dtype=bool)
         for column, states in target.items():
             counts = np.bincount(states)
-            is_scarce = (
-                np.bincount(source[column], minlength=len(counts))[: len(counts)] < counts / 4
-            )
+            in_pool = np.bincount(source[column], minlength=len(counts))[: len(counts)]
+            is_new[column] = (in_pool < counts / 4)[states] | space.is_unknown(column, rows[column])
             codec = space.layout.codecs[column]
-            is_new[column] = is_scarce[states] | space.is_unknown(column, rows[column])
             if column in space.free:
                 is_new[column] &= np.isnan(space.level(column, rows[column]))
             elif isinstance(codec, NumberCodec):

@@ -14,7 +14,6 @@ SHARES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 1])
 
 _FOLDS = 5
 _MIN_ROWS = 10
-_MAX_INPUTS = 120
 _HIDDEN = 80
 _RIDGE = 2e-3
 _UNTRIED_SHARE = 0.25
@@ -30,24 +29,8 @@ class Verdict:
 class Learner:
     """Ridge regression on random features. A blend of tables needs only each table's moments."""
 
-    def __init__(self, space: Space, pool: Floats, rows: Floats, rng: np.random.Generator) -> None:
-        self._space = space
-        levels = np.vstack(
-            [space.levels(pool[:, :: pool.shape[1] // rows.shape[1] + 1]), space.levels(rows)]
-        )
-        self._numbers = [p for p, column in enumerate(space.free) if column != space.label]
-        self._numbers = self._numbers[:_MAX_INPUTS]
-        self._spread = np.nan_to_num(levels).std(axis=0) + 1e-9
-        self._centre = np.nan_to_num(levels).mean(axis=0)
-        counted = [
-            (count, column, state)
-            for column in range(len(rows))
-            if column != space.label
-            for state, count in enumerate(np.bincount(space.states(column, rows[column])))
-            if 2 <= count <= rows.shape[1] - 2
-        ]
-        self._states = [pair for _, *pair in sorted(counted, reverse=True)[:_MAX_INPUTS]]
-        n_inputs = len(self._numbers) + len(self._states)
+    def __init__(self, space: Space, rows: Floats, rng: np.random.Generator) -> None:
+        self._space, n_inputs = space, space.predictors(rows).shape[1]
         self._hidden = rng.normal(0, max(n_inputs, 1) ** -0.5, (n_inputs, _HIDDEN)).astype(
             np.float32
         )
@@ -56,10 +39,7 @@ class Learner:
     def read(self, cells: Floats) -> tuple[Features, Features]:
         """Features and targets of the rows that have a target."""
         space = self._space
-        levels = np.nan_to_num((space.levels(cells) - self._centre) / self._spread).clip(-6, 6)
-        states = {column: space.states(column, cells[column]) for column in dict(self._states)}
-        flags = [states[column] == state for column, state in self._states]
-        inputs = np.column_stack([levels[:, self._numbers], *flags]).astype(np.float32)
+        inputs = space.predictors(cells).astype(np.float32)
         hidden = np.maximum(inputs @ self._hidden + self._bias, 0)
         features = np.column_stack([np.full(len(inputs), 5, np.float32), inputs, hidden])
         if space.has_classes:
@@ -92,7 +72,7 @@ def cross_validate(
     untried = Verdict(_UNTRIED_SHARE if fixed_share is None else fixed_share, {})
     if space.label is None or rows.shape[1] < _MIN_ROWS:
         return untried
-    learner = Learner(space, source, rows, rng)
+    learner = Learner(space, rows, rng)
     targets = learner.read(rows)[1]
     if len(targets) < _MIN_ROWS or not np.ptp(targets, axis=0).any():
         return untried

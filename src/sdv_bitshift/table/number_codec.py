@@ -11,6 +11,7 @@ from scipy.special import ndtr, ndtri
 from sdv_bitshift.table.codec import MAX_CLASSES, Codec, Features, Tally, class_codes, well_filled
 from sdv_bitshift.table.formats import Flags, Floats, Ints
 from sdv_bitshift.table.identities import MIN_IDENTITIES
+from sdv_bitshift.table.scales import Scale
 
 SCORE_LIMIT = 5.0
 _FINEST_SCORE_WINDOW = 0.002
@@ -54,6 +55,10 @@ class NumberCodec(Codec, kind="number codec"):
         ranks = np.append(0, np.bincount(self.class_of_piece, self.weights).cumsum())
         ranks = ranks / self.weights.sum()
         return np.append(ranks, 1.0) if self.n_missing else ranks
+
+    @cached_property
+    def scale(self) -> Scale:
+        return Scale.learn(self.quantiles(np.linspace(0, 1, 200)))
 
     def classes(self, cells: Floats) -> Ints:
         missing_class = len(self.class_shares) - 1 if self.n_missing else -1
