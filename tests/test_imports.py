@@ -12,6 +12,7 @@ STARTS = [
     "import sdmetrics",
     "import ctgan",
     "from sdv_bitshift import TRBDSynthesizer",
+    "from sdv_bitshift import SGNSynthesizer",
     "from sdv_bitshift import ResBitEncoder",
     "from sdv_bitshift import TSTRReport",
     "from sdv_bitshift import compare",
@@ -28,6 +29,7 @@ CHECK = """
 import rdt.transformers, sdmetrics.reports, sdv.single_table, sdv_bitshift
 assert sdmetrics.reports.TSTRReport is sdv_bitshift.TSTRReport
 assert sdv.single_table.TRBDSynthesizer is sdv_bitshift.TRBDSynthesizer
+assert sdv.single_table.SGNSynthesizer is sdv_bitshift.SGNSynthesizer
 assert rdt.transformers.ResBitEncoder is sdv_bitshift.ResBitEncoder
 """
 

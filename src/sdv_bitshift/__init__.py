@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sdv_bitshift.comparison.compare import compare
+    from sdv_bitshift.comparison.tuning import tune, tune_learner
     from sdv_bitshift.reports.tstr import TSTRReport
     from sdv_bitshift.sgn.images import SGNImageGenerator
     from sdv_bitshift.synthesizers.detection import detect_metadata
@@ -20,6 +21,8 @@ __all__ = [
     "TSTRReport",
     "compare",
     "detect_metadata",
+    "tune",
+    "tune_learner",
 ]
 
 # The hosts import this package while they load, so importing them here would be circular.
@@ -31,6 +34,8 @@ _HOMES = {
     "TSTRReport": "reports.tstr",
     "compare": "comparison.compare",
     "detect_metadata": "synthesizers.detection",
+    "tune": "comparison.tuning",
+    "tune_learner": "comparison.tuning",
 }
 
 

@@ -136,9 +136,27 @@ def test_files_of_format_1_open_whole():
     np.testing.assert_allclose(rows["net"] + rows["tax"], rows["gross"])
     assert rows["fee"].str.fullmatch(r"\$\d+\.\d\d").all()
     assert rows["net"].corr(rows["tax"]) > 0.7
+    assert len(load_synthesizer(FIXTURES / "paper-1.pkl").sample(10)["orders"]) == 10
+    sgn = load_synthesizer(FIXTURES / "sgn-1.pkl")
+    sgn.adapt(rows[:100].assign(net=rows["net"] + 1_000))
+    adapted = sgn.sample(500)["orders"]
+    assert adapted["net"].median() > 1_000
+    assert adapted["net"].corr(adapted["tax"]) > 0.5
     encoder = pickle.loads((FIXTURES / "encoder-1.pkl").read_bytes())
     bits = encoder.transform(pd.DataFrame({"size": ["L", None]}))
     assert bits.to_numpy().tolist() == [[1, 0], [1, 1]]
+
+
+def test_default_keys_are_unique_across_samples_and_saving(fit):
+    table = TABLE.assign(key=TABLE["mail"].str[:-9])
+    synthesizer = fit(
+        table.drop(columns="mail"),
+        describe(table.drop(columns="mail"), {"primary_key": "key"}, key="id"),
+    )
+    first = rows_of(synthesizer, 3_000)["key"]
+    keys = pd.concat([first, rows_of(pickle.loads(pickle.dumps(synthesizer)), 3_000)["key"]])
+    assert keys.is_unique
+    assert keys.str.fullmatch("sdv-id-[a-zA-Z]{6}").all()
 
 
 def test_the_csv_holds_exactly_the_rows_returned(fit, tmp_path):

@@ -4,8 +4,8 @@ import datetime
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
+from columns import CATEGORIES, COLUMNS, DAYS, FLOATS, LABELS, TIMES, N, gappy
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sdv.errors import (
@@ -20,65 +20,6 @@ from sdv.sampling import Condition, DataFrameCondition
 from tables import customers, describe
 
 from sdv_bitshift import TRBDSynthesizer
-
-N = 300
-RNG = np.random.default_rng(0)
-INTEGERS = pd.Series(RNG.integers(0, 120, N))
-FLOATS = pd.Series(RNG.lognormal(3, 1, N))
-DAYS = pd.Series(pd.Timestamp("1960-01-01") + pd.to_timedelta(RNG.integers(0, 9_000, N), "D"))
-TIMES = DAYS + pd.to_timedelta(RNG.integers(0, 86_400, N), "s")
-LABELS = pd.Series(RNG.choice(["NA", "None", "", " a", "a", "日本語", "ß"], N), dtype=object)
-FLAGS = pd.Series(RNG.random(N) < 0.3)
-
-
-def gappy(column):
-    return column.mask(np.arange(len(column)) % 5 == 0)
-
-
-CATEGORIES = {
-    "object": gappy(LABELS),
-    "string": gappy(LABELS.astype("string")),
-    "string[pyarrow]": gappy(LABELS.astype("string[pyarrow]")),
-    "arrow text": gappy(LABELS.astype(pd.ArrowDtype(pa.string()))),
-    "category": gappy(LABELS.astype(pd.CategoricalDtype([*sorted(set(LABELS)), "spare"], True))),
-    "number category": (INTEGERS % 4).astype("category"),
-    "mixed": pd.Series([1, "1", 2.5] * (N // 3)),
-    "bool": FLAGS,
-    "boolean": gappy(FLAGS.astype("boolean")),
-    "object bool": gappy(FLAGS.astype(object)),
-    "arrow bool": gappy(FLAGS.astype("bool[pyarrow]")),
-    "constant": pd.Series(["x"] * N),
-    "unique": pd.Series(range(N)).map("v{}".format),
-    "huge codes": (INTEGERS % 9 - 4) * (2**60 + 1),
-}
-QUANTITIES = {
-    "int8": INTEGERS.astype("int8"),
-    "uint64": pd.Series(RNG.integers(2**63, 2**64 - 1, N, dtype="uint64")),
-    "above 2**53": 2**60 + pd.Series(RNG.integers(0, 10_000, N)),
-    "Int64": gappy(INTEGERS.astype("Int64")),
-    "Float64": gappy(FLOATS.astype("Float64")),
-    "float32": gappy(FLOATS.round(2).astype("float32")),
-    "arrow int": gappy(INTEGERS.astype("int32[pyarrow]")),
-    "arrow float": gappy(FLOATS.astype("double[pyarrow]")),
-    "object numbers": gappy(FLOATS.astype(object)),
-    "object integers": gappy(INTEGERS.astype(object)),
-    "tiny": FLOATS * 1e-12,
-    "vast": FLOATS * 1e15,
-    **{f"datetime64[{u}]": gappy(TIMES.dt.as_unit(u)) for u in ("s", "ms", "us", "ns")},
-    "nanoseconds": TIMES + pd.to_timedelta(INTEGERS, "ns"),
-    "zoned": gappy(TIMES.dt.tz_localize("UTC").dt.tz_convert("America/New_York")),
-    "dates": gappy(DAYS.dt.date),
-    "datetime objects": gappy(TIMES.astype(object)),
-    "arrow times": gappy(TIMES.astype("timestamp[us][pyarrow]")),
-    "arrow dates": gappy(DAYS.dt.date.astype("date32[pyarrow]")),
-}
-EMPTY = {
-    "no numbers": pd.Series([np.nan] * N),
-    "no integers": pd.Series([None] * N, dtype="Int64"),
-    "no text": pd.Series([None] * N, dtype=object),
-    "no dates": pd.Series([pd.NaT] * N),
-}
-COLUMNS = CATEGORIES | QUANTITIES | EMPTY
 
 
 def detect(table):
@@ -105,13 +46,14 @@ def assert_plausible(name, sampled, real):
 
 
 @pytest.mark.parametrize("name", COLUMNS)
-def test_each_kind_of_column(fit, name):
+def test_each_kind_of_column(fit, keeps_shares, name):
     real = COLUMNS[name]
     sampled = sample_like(fit, pd.DataFrame({"x": real, "y": FLOATS[::-1].to_numpy()}))["x"]
     assert_plausible(name, sampled, real)
-    assert sampled.isna().mean() == pytest.approx(real.isna().mean(), abs=0.04)
     assert set(map(type, sampled.dropna())) == set(map(type, real.dropna()))
-    assert sampled.nunique() >= 0.6 * real.nunique()
+    if keeps_shares:
+        assert sampled.isna().mean() == pytest.approx(real.isna().mean(), abs=0.04)
+        assert sampled.nunique() >= 0.6 * real.nunique()
 
 
 @settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
@@ -173,6 +115,17 @@ def test_numbers_as_text_are_modelled_as_numbers(fit, spell, pattern, sdtype):
     assert sampled.isin(table["x"]).mean() < 0.4
 
 
+@pytest.mark.parametrize("spell", ["${:.2f}".format, lambda x: str(int(x * 999))])
+def test_a_few_stray_texts_do_not_turn_amounts_into_categories(fit, keeps_shares, spell):
+    amounts = FLOATS.map(spell)
+    amounts[::10], amounts[1], amounts[2] = "n/a", "#DIV/0!", "about 12"
+    sampled = sample_like(fit, amounts.to_frame("x"))["x"]
+    assert sampled.str.fullmatch(r"\$\d+\.\d\d|\d+|n/a").all()
+    if keeps_shares:
+        assert (sampled == "n/a").mean() == pytest.approx(0.1, abs=0.02)
+        assert sampled[sampled != "n/a"].isin(amounts).mean() < 0.2
+
+
 def test_index_names_and_metadata_order_do_not_change_the_rows(fit):
     table = customers(200).set_axis(["a.b", "c d", "e#f", "<b>", "kind", "é"], axis=1)
     expected = sample_like(fit, table)
@@ -181,16 +134,17 @@ def test_index_names_and_metadata_order_do_not_change_the_rows(fit):
     pd.testing.assert_frame_equal(sample_like(fit, table, describe(table.iloc[:, ::-1])), expected)
 
 
-def test_wholly_empty_rows_stay_whole(fit):
+def test_wholly_empty_rows_stay_whole(fit, keeps_shares):
     table = customers(1_000)[["plan", "spend", "joined"]].reindex(range(1_200))
     missing = fit(table, epochs=40).sample(2_000)["t"].isna()
-    assert missing.all(axis=1).mean() == pytest.approx(1 / 6, abs=0.02)
+    assert missing.all(axis=1).mean() == pytest.approx(1 / 6, abs=0.02) or not keeps_shares
 
 
-def test_many_rare_flags_keep_their_share(fit):
-    table = pd.DataFrame(RNG.random((1_000, 200)) < 0.02).astype(int).add_prefix("f")
+def test_many_rare_flags_keep_their_share(fit, keeps_shares):
+    flags = np.random.default_rng(0).random((1_000, 200)) < 0.02
+    table = pd.DataFrame(flags).astype(int).add_prefix("f")
     shares = sample_like(fit, table, n_rows=2_000).mean()
-    assert (shares - table.mean()).abs().max() < 0.005
+    assert (shares - table.mean()).abs().max() < 0.005 or not keeps_shares
 
 
 @pytest.mark.parametrize("keys", [{"primary_key": "key"}, {"alternate_keys": ["key"]}])

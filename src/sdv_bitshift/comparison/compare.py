@@ -18,7 +18,7 @@ from sdv_bitshift.comparison.splitting import split
 from sdv_bitshift.evaluation.cells import Cells
 from sdv_bitshift.evaluation.learners import check_learner
 from sdv_bitshift.evaluation.utility import check_target
-from sdv_bitshift.synthesizers.checks import Tables, check_table, only_table
+from sdv_bitshift.synthesizers.checks import Tables, check_table, only_table, only_table_of
 
 _DEFAULTS = ("TRBDSynthesizer", "CTGANSynthesizer", "TVAESynthesizer", "GaussianCopulaSynthesizer")
 
@@ -59,17 +59,15 @@ def compare(
         random_state: The seed of the split, the synthesizers and the scores.
         verbose: Show progress.
     """
-    if not isinstance(metadata, Metadata) or len(metadata.tables) != 1:
-        raise TypeError("'metadata' must be an sdv.metadata.Metadata of one table.")
+    name, columns = only_table_of(metadata)
     if memory_limit_mb is None:
         memory_limit_mb = psutil.virtual_memory().available / 2**21
     if not (time_limit > 0 and memory_limit_mb > 0):
         raise ValueError("'time_limit' and 'memory_limit_mb' must be above 0.")
     check_learner(learner)
-    [(name, described)] = metadata.tables.items()
-    columns, real = described.columns, only_table(data, name)
+    real = only_table(data, name)
     check_table(real)
-    described._validate_metadata_matches_data(real.columns)
+    metadata.tables[name]._validate_metadata_matches_data(real.columns)
     notes = []
     if isinstance(holdout, int | float):
         real, held_out = split(real, columns, holdout, time_column, group_column, random_state)

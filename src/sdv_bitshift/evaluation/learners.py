@@ -119,7 +119,7 @@ def _pipeline(
     )
     folds = KFold(5, shuffle=True, random_state=seed)
     means = TargetEncoder(target_type="continuous" if is_regression else "auto", cv=folds)
-    model = _estimator(learner, is_regression, seed)
+    model = build_estimator(learner, is_regression, seed)
     if learner == "boosting":
         # Trees that get only target means of few categories cannot see how those interact.
         codes = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan)
@@ -133,7 +133,7 @@ def _pipeline(
     return make_pipeline(inputs, model)
 
 
-def _estimator(learner: Any, is_regression: bool, seed: int) -> Any:
+def build_estimator(learner: Any, is_regression: bool, seed: int) -> Any:
     if isinstance(learner, str):
         _, classifier, regressor, settings = _LEARNERS[learner]
         cls = getattr(_module_of(learner), regressor if is_regression else classifier)

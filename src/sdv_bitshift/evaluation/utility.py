@@ -1,6 +1,7 @@
 """Train on synthetic rows, test on real ones (TSTR), beside the same learner on real rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -56,18 +57,30 @@ class UtilityJudge:
             can_judge = self._choose_classes(real[target])
         elif not can_judge:
             self.notes.append(f"{len(self._test)} held-out rows are too few to judge.")
+        self.can_judge = can_judge
         trivial = predict_trivially(real[target].to_numpy(), len(self._test), self._classes)
-        self._floor, self._real = self._metrics(trivial), self._train_on(real)
-        self.main = next(iter(self._real))
-        self.real_score = self._real[self.main](np.ones(len(self._test)))
-        self._floor_draws = self._resample([self._floor])[self.main]
-        self._real_gains = self._resample([self._real])[self.main] - self._floor_draws
-        self.has_score = can_judge and _interval(self._real_gains)[0] > 0
-        if can_judge and not self.has_score:
+        self._floor = self._metrics(trivial)
+        self.main = next(iter(self._floor))
+
+    @cached_property
+    def has_score(self) -> bool:
+        """Whether real rows clearly beat the floor. If not, ``notes`` says so."""
+        has_gain = self.can_judge and _interval(self._real_gains)[0] > 0
+        if self.can_judge and not has_gain:
             self.notes.append(
-                f"Trained on real rows, the learner predicts {target!r} no better than a constant "
-                "does, so there is no gain for synthetic rows to keep."
+                f"Trained on real rows, the learner predicts {self._target!r} no better than a "
+                "constant does, so there is no gain for synthetic rows to keep."
             )
+        return has_gain
+
+    @property
+    def real_score(self) -> float:
+        return self._real[self.main](np.ones(len(self._test)))
+
+    def main_metric(self, table: pd.DataFrame) -> float:
+        """The AUROC or R² of the learner trained on this table, with no baseline or interval."""
+        metrics = self._train_on(_labelled(self._cells, table, self._target))
+        return metrics[self.main](np.ones(len(self._test)))
 
     def judge(self, samples: list[pd.DataFrame]) -> Utility:
         runs = [self._train_on(_labelled(self._cells, sample, self._target)) for sample in samples]
@@ -85,6 +98,18 @@ class UtilityJudge:
         kept = (draws[self.main] - self._floor_draws) / np.maximum(self._real_gains, 1e-12)
         score = float(np.clip((synthetic - floor) / (real - floor), 0, 1))
         return Utility(metrics, score, _interval(kept.clip(0, 1)))
+
+    @cached_property
+    def _real(self) -> dict[str, Metric]:
+        return self._train_on(_labelled(self._cells, self._cells.real, self._target))
+
+    @cached_property
+    def _floor_draws(self) -> Floats:
+        return self._resample([self._floor])[self.main]
+
+    @cached_property
+    def _real_gains(self) -> Floats:
+        return self._resample([self._real])[self.main] - self._floor_draws
 
     def _choose_classes(self, real: pd.Series) -> bool:
         """Judge only the classes that have enough held-out rows. Says whether two are left."""

@@ -74,8 +74,11 @@ class Adaptation:
     def _scatter_of_source(self) -> Floats:
         space, transfer = self.space, self.transfer
         others = transfer.pick(space.labels(transfer.likely), self._rng)
-        first, second = (space.levels(transfer.move(part)) for part in (transfer.likely, others))
-        return np.nan_to_num(first - second) / np.sqrt(2)
+        pair = [transfer.move(part) for part in (transfer.likely, others)]
+        if self.labelling and not space.has_classes:
+            for part in pair:
+                part[space.label] = self.labelling.label(part, None, self._rng)
+        return np.nan_to_num(space.levels(pair[0]) - space.levels(pair[1])) / np.sqrt(2)
 
     def _learn_labelling(self, transfer: Transfer, rows: Floats) -> Labelling | None:
         """None leaves the rows with the labels that the source model gave them."""

@@ -1,7 +1,6 @@
 """Correct the source's opinion of each row's label by the representative rows."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -30,7 +29,7 @@ class Correction:
     @classmethod
     def learn(
         cls, opinions: Floats, features: Floats, targets: Floats, noise: float | None
-    ) -> Self:
+    ) -> "Correction":
         """``targets`` are numbers with this variance of ``noise``, or without one, indicators."""
         variances = np.append(_INTERCEPT_VARIANCE, np.zeros(features.shape[1]))
         plain = cls._fit(opinions, features, targets, noise, variances)
@@ -59,10 +58,10 @@ class Correction:
         targets: Floats,
         noise: float | None,
         variances: Floats,
-    ) -> Self:
+    ) -> "Correction":
         n_opinions, spreads = len(opinions), np.sqrt(variances)[:, None]
 
-        def model(point: Floats) -> Self:
+        def model(point: Floats) -> "Correction":
             trust = 1 / n_opinions + point[:n_opinions] * _OPINION_VARIANCE**0.5
             return cls(trust, point[n_opinions:].reshape(len(spreads), -1) * spreads)
 

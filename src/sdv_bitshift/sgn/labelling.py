@@ -54,7 +54,7 @@ class Labelling:
         )
 
     def label(self, cells: Floats, odds: Floats | None, rng: np.random.Generator) -> Floats:
-        """New label cells. ``odds`` weigh the classes. By default, their shares stay as they are."""
+        """New label cells. ``odds`` weigh the classes. Without them, their shares stay."""
         space, old = self._space, cells[self._label]
         outputs, uniforms = self._correction(*self._read(cells)), even_uniforms(len(old), rng)
         if not space.has_classes:

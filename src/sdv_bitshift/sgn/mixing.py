@@ -8,7 +8,7 @@ from sdv_bitshift.sgn.model import Model, similarity_labels
 from sdv_bitshift.sgn.space import Space
 from sdv_bitshift.table.formats import Floats, Ints
 
-_NOISE = 0.5
+_NOISE = 0.6
 
 
 class Mixer:

@@ -51,7 +51,7 @@ class Movement:
                 break
             is_open[place] = False
             own, theirs = source[:, place], target[:, place]
-            cause, effect = np.nan_to_num(own), np.nan_to_num(theirs, nan=np.nanmean(theirs))
+            cause, effect = np.nan_to_num(own), np.nan_to_num(theirs, nan=float(np.nanmean(theirs)))
             slopes = cause @ np.nan_to_num(source) / (cause**2 @ ~np.isnan(source) + 1e-9) * is_open
             # A column follows unless the target's mean says that it stayed.
             shifts = _means(target)
@@ -93,7 +93,7 @@ def _noise(source: Floats, target: Floats) -> Floats:
 
 
 def _compare(source: Floats, target: Floats) -> tuple[Floats, Floats]:
-    """For each column: the evidence of a change, which is 1 at the limit of chance, and its stretch."""
+    """For each column: evidence, which is 1 at the limit of chance, and its stretch."""
     shifts, n_spare, variance = _means(target), _counts(target) - 1, _means(source**2) + 1e-9
     # Four rows' worth of the source's variance steadies the estimate from few rows.
     ratios = (np.nansum((target - shifts) ** 2, axis=0) / variance + 4) / (n_spare + 4)

@@ -19,8 +19,9 @@ def reweigh(
     """
     # The half row keeps every label in the source, for users who ask for one that the target lacks.
     shares = np.bincount(labels, minlength=source_labels.max() + 1) + 0.5
-    goals = [(source_labels, shares)]
-    weights, chosen = _rake(np.ones(len(source_labels)), goals), []
+    goals: list[tuple[Ints, Floats]] = [(source_labels, shares)]
+    weights = _rake(np.ones(len(source_labels)), goals)
+    chosen: list[int] = []
     candidates = []
     for column, states in target.items():
         seen, n_states = states >= 0, max(source[column].max(), states.max(initial=0)) + 1

@@ -1,6 +1,7 @@
 """Rows of a new domain. One that breaks a rule, leaves the bounds or copies a row is redrawn."""
 
 from collections.abc import Callable, Mapping
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -37,8 +38,8 @@ class Sampler:
         cells = np.empty((len(self._rows), n_rows))
         odd = find_odd_rows(self._layout, given, n_rows)
         labels = self._rng.permutation(repeat_by(self._domain.shares, n_rows, self._rng))
-        if self._space.has_classes and self._space.label in given:
-            labels = find_places(self._space.classes, given[self._space.label])
+        if self._space.has_classes and (label := self._space.label) in given:
+            labels = find_places(self._space.classes, given[cast(int, label)])
         for batch in np.array_split(np.arange(n_rows), cells.size // _MAX_BATCH_CELLS + 1):
             pending = batch
             for attempt in range(_ROUNDS):
@@ -138,7 +139,12 @@ class Sampler:
         asked = {column: templates[column] for column in anchors} | asked
         # New values bypass the network, so rows differ in which columns it is told.
         unknown = {column: space.is_unknown(column, values) for column, values in asked.items()}
-        patterns = join_all([np.zeros(len(labels), dtype=np.int64), *unknown.values()])
+        patterns = join_all(
+            [
+                np.zeros(len(labels), dtype=np.int64),
+                *(flags.astype(np.int64) for flags in unknown.values()),
+            ]
+        )
         cells = np.empty((len(self._rows), len(labels)))
         for pattern in range(patterns.max() + 1):
             rows = np.flatnonzero(patterns == pattern)

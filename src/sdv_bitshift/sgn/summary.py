@@ -1,6 +1,7 @@
 """What changed between the domains, and whether adapting to it helped."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -76,7 +77,7 @@ def _distance(adaptation: Adaptation, column: int) -> float:
 def _changes(adaptation: Adaptation) -> list[str]:
     space, transfer, source = adaptation.space, adaptation.transfer, adaptation.source
     changes = transfer.movement.changes(space.levels(source))
-    found = {
+    found: dict[str, set[Any]] = {
         "moved": {space.free[step.place] for step in transfer.movement.steps},
         "reweighted": {*transfer.reweighted, *[space.label] * space.has_classes},
         "new values": set(np.flatnonzero(transfer.is_new.any(axis=1))),

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.linalg import solve
 
 from sdv_bitshift.sgn.space import Space
-from sdv_bitshift.table.codec import Features
 from sdv_bitshift.table.formats import Floats
 
 SHARES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 1])
@@ -15,7 +14,7 @@ SHARES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 1])
 _FOLDS = 5
 _MIN_ROWS = 10
 _HIDDEN = 80
-_RIDGE = 2e-3
+_RIDGE = 1e-2
 _UNTRIED_SHARE = 0.25
 
 
@@ -36,7 +35,7 @@ class Learner:
         )
         self._bias = rng.normal(0, 0.5, _HIDDEN).astype(np.float32)
 
-    def read(self, cells: Floats) -> tuple[Features, Features]:
+    def read(self, cells: Floats) -> tuple[np.ndarray, np.ndarray]:
         """Features and targets of the rows that have a target."""
         space = self._space
         inputs = space.predictors(cells).astype(np.float32)
@@ -51,7 +50,7 @@ class Learner:
         features, targets = self.read(cells)
         return np.hstack([features.T @ features, features.T @ targets]) / max(len(features), 1)
 
-    def errors(self, moments: Floats, features: Features, targets: Features) -> Floats:
+    def errors(self, moments: Floats, features: np.ndarray, targets: np.ndarray) -> Floats:
         gram, products = np.split(moments.astype(float), [len(moments)], axis=1)
         ridge = np.diag(np.append(1e-9, np.full(len(gram) - 1, _RIDGE)))
         guesses = features @ solve(gram + ridge, products, assume_a="pos", check_finite=False)

@@ -1,10 +1,13 @@
 """The base of our synthesizers: SDV's sampling methods, with conditions met inside the model."""
 
+import pickle
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 from sdv.errors import SynthesizerInputError
@@ -19,7 +22,9 @@ from sdv_bitshift.synthesizers.conditions import (
     keep_lawful,
 )
 from sdv_bitshift.synthesizers.fitting import FittingSynthesizer
-from sdv_bitshift.synthesizers.host_state import lend_global_random_state
+from sdv_bitshift.synthesizers.host_state import lend_global_random_state, overriding
+from sdv_bitshift.synthesizers.keys import make_keys
+from sdv_bitshift.synthesizers.partitions import Loader, lazy_frame
 from sdv_bitshift.table.conditions import find_odd_rows
 from sdv_bitshift.table.formats import Floats, Ints
 
@@ -43,6 +48,17 @@ class BaseSynthesizer(FittingSynthesizer):
         """Yield ``num_rows`` rows in batches, so that memory stays flat however many there are."""
         self._validate_fit_before_sample()
         return self._batches([self._nothing_known(num_rows)], 100, batch_size)
+
+    def to_dask(self, num_rows: int, partition_rows: int = 250_000) -> Any:
+        """A lazy Dask DataFrame, with the same rows however many workers compute it.
+
+        Each partition has a seed of its own, and keys are unique across them. It needs the
+        ``dask`` extra, and neither uses nor advances the stream of ``sample``.
+        """
+        self._validate_fit_before_sample()
+        check_argument("num_rows", num_rows, Integral, least=1, optional=False)
+        check_argument("partition_rows", partition_rows, Integral, least=1, optional=False)
+        return lazy_frame(self, self._loader(), num_rows, partition_rows)
 
     def sample_from_conditions(
         self,
@@ -89,6 +105,14 @@ class BaseSynthesizer(FittingSynthesizer):
         rows = self._collect(self._batches(conditions, max_tries, batch_size), path)
         return {self._table_name: rows}
 
+    def _loader(self) -> Loader:
+        """What gives a copy of this synthesizer, as it is now, in any process."""
+        return partial(pickle.loads, cloudpickle.dumps(self))
+
+    def _next_keys(self, num_rows: int, reset_keys: bool = False) -> pd.DataFrame:
+        self._n_keys += num_rows
+        return make_keys(self._data_processor, range(self._n_keys - num_rows, self._n_keys))
+
     @staticmethod
     def _nothing_known(num_rows: int) -> Conditions:
         if num_rows is None:
@@ -131,6 +155,7 @@ class BaseSynthesizer(FittingSynthesizer):
         check_argument("max_tries_per_batch", max_tries, Integral, least=1)
         if not self._random_state_set:
             self._rng, self._random_state_set = np.random.default_rng(self._sampling_seed), True
+            self._n_keys = 0
         total = sum(map(len, requests))
         with tqdm(total=total, desc="Sampling", unit="row", disable=not self.verbose) as bar:
             for request in requests:
@@ -169,7 +194,8 @@ class BaseSynthesizer(FittingSynthesizer):
         rows = pd.DataFrame(index=range(len(conditions)))
         if self._model:
             rows = self._layout.write(self._sample_cells(len(rows), conditions.given, report))
-        rows = self.reverse_transform_constraints(self._data_processor.reverse_transform(rows))
+        with overriding(self._data_processor, "generate_keys", self._next_keys):
+            rows = self.reverse_transform_constraints(self._data_processor.reverse_transform(rows))
         rows = conditions.impose(rows)
         if conditions.indirect:
             rows = keep_lawful(rows, self._reject_sampling_constraints, self._chained_constraints)

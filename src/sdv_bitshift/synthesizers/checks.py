@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from sdv.errors import InvalidDataError, InvalidDataTypeError, SynthesizerInputError
+from sdv.metadata import Metadata
 
 from sdv_bitshift.table.dates import DateFormat
 from sdv_bitshift.table.reading import ColumnError, naming_column, read_text_numbers
@@ -60,6 +61,14 @@ def as_invalid_data() -> Iterator[None]:
         yield
     except ColumnError as error:
         raise InvalidDataError([str(error)]) from error
+
+
+def only_table_of(metadata: Metadata) -> tuple[str, dict[str, dict[str, Any]]]:
+    """The table's name, and each column's description."""
+    if not isinstance(metadata, Metadata) or len(metadata.tables) != 1:
+        raise SynthesizerInputError("'metadata' must be an sdv.metadata.Metadata of one table.")
+    [(name, described)] = metadata.tables.items()
+    return name, described.columns
 
 
 def only_table(data: Tables, name: str) -> pd.DataFrame:

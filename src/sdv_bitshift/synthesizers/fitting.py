@@ -31,6 +31,7 @@ from sdv_bitshift.synthesizers.checks import (
     check_argument,
     check_table,
     only_table,
+    only_table_of,
     witnesses,
 )
 from sdv_bitshift.synthesizers.columns import column_specs, find_owners
@@ -67,8 +68,7 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
         ignore_rules: Iterable[str] | pd.DataFrame | None,
         entity_column: str | None,
     ) -> None:
-        if not isinstance(metadata, Metadata) or len(metadata.tables) != 1:
-            raise SynthesizerInputError("'metadata' must be an sdv.metadata.Metadata of one table.")
+        only_table_of(metadata)
         check_argument("epochs", epochs, Integral, least=1)
         check_argument("batch_size", batch_size, Integral, least=1)
         check_argument("verbose", verbose, bool)
@@ -94,6 +94,7 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
         self._model: Any = None
         self._column_dtypes: dict[str, Any] = {}
         self._sampling_seed = 0
+        self._n_keys = 0
         self._rng = np.random.default_rng(0)
 
     def _fit_model(

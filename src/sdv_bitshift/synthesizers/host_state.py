@@ -2,8 +2,8 @@
 
 import copy
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,16 @@ def lend_global_random_state(seed: int) -> Iterator[None]:
 
 
 @contextmanager
-def sparing_raw_columns(processor: DataProcessor) -> Iterator[None]:
+def overriding(host_object: Any, method: str, replacement: Callable[..., Any]) -> Iterator[None]:
+    """Replace a method for a while. Left in place, it would be saved with the object."""
+    setattr(host_object, method, replacement)
+    try:
+        yield
+    finally:
+        delattr(host_object, method)
+
+
+def sparing_raw_columns(processor: DataProcessor) -> AbstractContextManager[None]:
     """Have SDV fit formatters only for transformed columns. We spell the raw ones ourselves.
 
     Its formatters store the real extremes, round tiny numbers away, and parse dates one by one.
@@ -34,11 +43,7 @@ def sparing_raw_columns(processor: DataProcessor) -> Iterator[None]:
         transformers = processor._hyper_transformer.field_transformers
         DataProcessor._fit_formatters(processor, table[[n for n in table if transformers.get(n)]])
 
-    processor._fit_formatters = fit_formatters
-    try:
-        yield
-    finally:
-        del processor._fit_formatters
+    return overriding(processor, "_fit_formatters", fit_formatters)
 
 
 def without_real_extremes(attributes: dict[str, Any]) -> dict[str, Any]:

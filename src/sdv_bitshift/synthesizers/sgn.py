@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -28,6 +29,7 @@ from sdv_bitshift.synthesizers.checks import (
 )
 from sdv_bitshift.synthesizers.host_bounds import BOUNDED_PARTS, retype_host, widen_host
 from sdv_bitshift.synthesizers.host_state import lend_global_random_state
+from sdv_bitshift.synthesizers.partitions import Loader
 from sdv_bitshift.table.category_codec import CategoryCodec
 from sdv_bitshift.table.formats import Floats
 from sdv_bitshift.table.layout import Layout, TrainingRows
@@ -122,6 +124,7 @@ class SGNSynthesizer(BaseSynthesizer):
         self._source_parts: dict[str, Any] = {}
         self._label_shares: dict[Any, float] | None = None
         self._follows_rows = False
+        self._representative: pd.DataFrame | None = None
 
     def adapt(
         self, data: Tables | None = None, label_shares: Mapping[Any, float] | None = None
@@ -143,6 +146,7 @@ class SGNSynthesizer(BaseSynthesizer):
             if table is not None or shares is not None:
                 self._adaptation = self._learn_domain(table, shares)
             self._follows_rows, self._label_shares = table is not None, shares
+            self._representative = None if table is None else table.copy()
         self.reset_sampling()
 
     def get_adaptation_summary(self) -> AdaptationSummary:
@@ -153,11 +157,6 @@ class SGNSynthesizer(BaseSynthesizer):
             raise NotFittedError("This synthesizer has not been adapted. Call 'adapt' first.")
         return summarise(self._adaptation)
 
-    def fit(self, data: Tables) -> None:
-        """Learn the source domain, and sample from it. If this fails, nothing changes."""
-        with self._all_or_nothing():
-            super().fit(data)
-
     def preprocess(self, data: Tables) -> dict[str, pd.DataFrame]:
         """Return to the source domain, and apply constraints and transformers."""
         self._return_to_source()
@@ -166,7 +165,7 @@ class SGNSynthesizer(BaseSynthesizer):
     def __getstate__(self) -> dict[str, Any]:
         saved = object.__new__(type(self))
         saved.__dict__ = self.__dict__ | self._source_parts
-        saved._adaptation, saved._source_parts = None, {}
+        saved._adaptation, saved._representative, saved._source_parts = None, None, {}
         return BaseSynthesizer.__getstate__(saved)
 
     @property
@@ -200,6 +199,9 @@ class SGNSynthesizer(BaseSynthesizer):
             return Sampler(self._adaptation, self._rng).run(n_rows, given, report)
         return self._model.source.sample(n_rows, given, self._hardware(), self._rng, report)
 
+    def _loader(self) -> Loader:
+        return partial(_load_adapted, super()._loader(), self._representative, self._label_shares)
+
     def _validate_fit_before_sample(self) -> None:
         super()._validate_fit_before_sample()
         if self._adaptation is None and self._follows_rows:
@@ -212,7 +214,7 @@ class SGNSynthesizer(BaseSynthesizer):
 
     def _return_to_source(self) -> None:
         self.__dict__.update(self._source_parts)
-        self._adaptation, self._source_parts = None, {}
+        self._adaptation, self._representative, self._source_parts = None, None, {}
         self._follows_rows, self._label_shares = False, None
 
     def _learn_domain(
@@ -265,3 +267,11 @@ class SGNSynthesizer(BaseSynthesizer):
         with as_invalid_data():
             cells = layout.read(pd.DataFrame({self.target: pd.Series(list(shares), dtype=object)}))
         return dict(zip(cells[label].tolist(), sizes, strict=True))
+
+
+def _load_adapted(
+    load: Loader, table: pd.DataFrame | None, shares: Mapping[Any, float] | None
+) -> SGNSynthesizer:
+    synthesizer = load()
+    synthesizer.adapt(table, shares)
+    return synthesizer

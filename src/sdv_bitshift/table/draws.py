@@ -28,7 +28,7 @@ def even_uniforms(n_rows: int, rng: np.random.Generator) -> Floats:
     return (rng.permutation(n_rows) + rng.random()) / max(n_rows, 1)
 
 
-def repeat_by(weights: Floats, n_rows: int, rng: np.random.Generator) -> Ints:
+def repeat_by(weights: np.ndarray, n_rows: int, rng: np.random.Generator) -> Ints:
     """``n_rows`` places, each in proportion to its weight."""
     return np.searchsorted(
         weights.cumsum()[:-1], even_uniforms(n_rows, rng) * weights.sum(), "right"

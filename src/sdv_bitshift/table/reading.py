@@ -11,7 +11,8 @@ from sdv_bitshift.table.categories import Categories
 from sdv_bitshift.table.codec import MAX_CLASSES
 from sdv_bitshift.table.dates import DateFormat
 from sdv_bitshift.table.formats import Floats, Format, LabelFormat, NumberFormat, fits_floats
-from sdv_bitshift.table.text_numbers import TextNumberFormat, TimeOfDayFormat
+from sdv_bitshift.table.strays import FormatWithStrays
+from sdv_bitshift.table.text_numbers import TextNumberFormat, TimeOfDayFormat, find_strays
 
 MODELLED_SDTYPES = ("numerical", "datetime", "categorical", "ordinal", "boolean")
 MAX_CATEGORIES = 2_000_000
@@ -69,16 +70,21 @@ def read_text_numbers(column: pd.Series, sdtype: str) -> tuple[Format, Floats] |
     """Text that spells quantities. As categories, its rare values would be copied into samples."""
     if column.dtype.kind not in "OU":
         return None
-    text = TextNumberFormat.learn(column) or TimeOfDayFormat.learn(column)
+    strays = find_strays(column)
+    numbers = column.mask(column.isin(strays)) if len(strays) else column
+    text: Format | None = TextNumberFormat.learn(numbers) or TimeOfDayFormat.learn(numbers)
     if text is None:
         return None
-    cells = text.read(column)
-    if sdtype == "numerical":
-        return text, cells
-    if isinstance(text, TextNumberFormat) and text.looks_like_code(cells):
-        return None
+    cells = text.read(numbers)
+    is_code = isinstance(text, TextNumberFormat) and text.looks_like_code(cells)
     counts = pd.Series(cells).value_counts()
+    # Whole numbers may be text only because of the strays. Codes would repeat.
+    is_code = is_code and (not len(strays) or counts.median() >= 2)
     is_price_list = len(counts) <= MAX_CLASSES and counts.median() >= 2
-    if is_price_list or isinstance(column.dtype, pd.CategoricalDtype):
+    is_label = is_code or is_price_list or isinstance(column.dtype, pd.CategoricalDtype)
+    if is_label and sdtype != "numerical":
         return None
+    if len(strays):
+        text = FormatWithStrays.around(text, cells, strays)
+        cells = text.read(column)
     return text, cells

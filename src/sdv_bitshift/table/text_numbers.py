@@ -17,6 +17,8 @@ _NUMBER = re.compile(
     r"(?P<suffix>(?: ?[%$€£¥₹])?)$"
 )
 _TIME = re.compile(r"^(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?$")
+_SCREENING_ROWS = 1_000
+_MAX_STRAY_SHARE = 0.1
 
 
 @dataclass(eq=False)
@@ -105,6 +107,22 @@ class TimeOfDayFormat(Format, kind="time of day format"):
         minute, second = divmod(round(minutes * 60), 60)
         text = f"{minute // 60:0{1 + self.padded}}:{minute % 60:02}"
         return f"{text}:{second:02}" if self.has_seconds else text
+
+
+def find_strays(column: pd.Series) -> pd.Series:
+    """The distinct texts that are no numbers or times, if they are few beside those that are."""
+    nothing = pd.Series([], dtype=object)
+    head = column.head(_SCREENING_ROWS).dropna().astype(str)
+    for pattern in (_NUMBER, _TIME):
+        if head.str.match(pattern).sum() > _MAX_STRAY_SHARE * len(head):
+            texts = column.dropna().drop_duplicates().astype(object)
+            if pd.api.types.infer_dtype(texts) != "string":
+                return nothing
+            parts = texts.str.extract(pattern)
+            affixes = parts.filter(like="fix").fillna("").sum(axis=1).mask(parts.iloc[:, 0].isna())
+            strays = texts[affixes != affixes.mode()[0]]
+            return strays if len(strays) <= _MAX_STRAY_SHARE * len(texts) else nothing
+    return nothing
 
 
 def _parts(column: pd.Series, pattern: re.Pattern[str]) -> pd.DataFrame | None:

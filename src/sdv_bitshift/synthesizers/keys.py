@@ -1,0 +1,62 @@
+"""SDV's default keys, made from row numbers.
+
+Faker makes them one by one, and remembers them all to keep them unique. These need no memory, and
+any stretch of them can be made on its own.
+"""
+
+import math
+import string
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rdt.transformers import AnonymizedFaker
+
+from sdv_bitshift.table.formats import Ints
+
+_MIN_KEYS = 1_000_000
+_LETTERS = np.array(list(string.ascii_letters))
+
+
+def key_maker(transformer: Any) -> Callable[[range], np.ndarray] | None:
+    """What gives the keys of these row numbers. None if the transformer is not SDV's default."""
+    if not isinstance(transformer, AnonymizedFaker) or transformer.cardinality_rule != "unique":
+        return None
+    options, seed = transformer.function_kwargs, transformer.random_seed
+    if transformer.function_name == "bothify" and options == {"text": "sdv-id-??????"}:
+        return lambda rows: _spell(_scramble(rows, len(_LETTERS) ** 6, seed))
+    if transformer.function_name == "random_int" and options.keys() == {"min", "max"}:
+        size = int(options["max"]) - int(options["min"]) + 1
+        if _MIN_KEYS <= size < 2**62:
+            return lambda rows: options["min"] + _scramble(rows, size, seed)
+    return None
+
+
+def make_keys(processor: Any, rows: range) -> pd.DataFrame:
+    """The keys of these rows. SDV's own generators just continue where they were."""
+    hyper = processor._hyper_transformer
+    makers = {name: key_maker(hyper.field_transformers[name]) for name in processor._keys}
+    keys = pd.DataFrame({name: make(rows) for name, make in makers.items() if make})
+    others = [name for name, make in makers.items() if not make]
+    return (
+        keys.join(hyper.create_anonymized_columns(len(rows), others), how="outer")
+        if others
+        else keys
+    )
+
+
+def _scramble(rows: range, size: int, seed: int) -> Ints:
+    if rows.stop > min(size, 2**32):
+        raise ValueError(
+            f"The key column has room for {min(size, 2**32):,} rows. Store it as text, or give it a "
+            "'regex_format'."
+        )
+    stride = next(n for n in count(int(0.618 * min(size, 2**30))) if math.gcd(n, size) == 1)
+    return (np.arange(rows.start, rows.stop) * stride + seed) % size
+
+
+def _spell(numbers: Ints) -> np.ndarray:
+    letters = _LETTERS[numbers[:, None] // len(_LETTERS) ** np.arange(6) % len(_LETTERS)]
+    return np.strings.add("sdv-id-", letters.view("U6")[:, 0]).astype(object)

@@ -1,0 +1,41 @@
+"""Numbers as text, among which stand a few other texts, such as ``n/a`` or ``#DIV/0!``."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sdv_bitshift.table.formats import Floats, Format
+
+
+@dataclass(eq=False)
+class FormatWithStrays(Format, kind="format with strays"):
+    """Each stray text is a cell far below the numbers, which a codec keeps only if it is common."""
+
+    numbers: Format
+    strays: NDArray[np.object_]
+    floor: float
+    """The cell of the first stray. The others count down from it."""
+
+    @classmethod
+    def around(cls, numbers: Format, cells: Floats, strays: pd.Series) -> Self:
+        floor = -(10.0 ** np.ceil(np.log10(2 * np.nanmax(np.abs(cells)) + 1)))
+        return cls(numbers, np.array(sorted(strays), dtype=object), float(floor))
+
+    def read(self, column: pd.Series) -> Floats:
+        places = pd.Index(self.strays).get_indexer(column.astype(object))
+        return np.where(
+            places < 0, self.numbers.read(column.mask(places >= 0)), self.floor - places
+        )
+
+    def write(self, cells: Floats) -> pd.Series:
+        is_stray = cells < self.floor * 0.75
+        column = self.numbers.write(np.where(is_stray, np.nan, cells))
+        column[is_stray] = self.strays[(self.floor - self.round(cells[is_stray])).astype(np.int64)]
+        return column
+
+    def round(self, cells: Floats) -> Floats:
+        nearest_stray = cells.round().clip(self.floor - len(self.strays) + 1, self.floor)
+        return np.where(cells < self.floor * 0.75, nearest_stray, self.numbers.round(cells))
