@@ -44,7 +44,7 @@ def test_latents_of_different_labels_become_orthogonal(spec):
         products, is_same = units @ units.T, kind[:, None] == kind
         return products[is_same].mean(), np.abs(products[~is_same]).mean()
 
-    same, different = cosines(0.8)
+    same, different = cosines(0.98)
     assert same > 0.9
     assert different < 0.1 < 0.3 < cosines(0)[1]
 

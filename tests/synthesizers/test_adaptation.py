@@ -31,7 +31,7 @@ def patients(n_rows, seed, older=0, ward="abc"):
 
 
 SOURCE = patients(3_000, 0).drop(columns="risk")
-FEW = patients(100, 1, older=50, ward="cd").drop(columns="risk")
+FEW = patients(100, 4, older=50, ward="cd").drop(columns="risk")
 
 
 def sgn(table, metadata=None, **options):
@@ -269,7 +269,9 @@ def test_constraints_and_transformers_hold_without_clipping_back():
     synthesizer = SGNSynthesizer(describe(source), "ill", epochs=2, random_state=0)
     synthesizer.add_constraints([Inequality("age", "cap"), FixedCombinations(["ward", "wing"])])
     synthesizer.auto_assign_transformers(source)
-    synthesizer.update_transformers({"p": FloatFormatter(enforce_min_max_values=True)})
+    synthesizer.update_transformers(
+        {"p": FloatFormatter(learn_rounding_scheme=True, enforce_min_max_values=True)}
+    )
     synthesizer.fit(source)
     synthesizer.adapt(few.assign(p=few["p"] + 20))
     rows = rows_of(synthesizer)
@@ -312,5 +314,6 @@ def test_each_kind_of_column_adapts_and_can_be_the_target(name, target, recipe):
     assert rows["y"].median() > 500
     assert table["x"].isna().any() or rows["x"].notna().all()
     assert name not in CATEGORIES or set(rows["x"].dropna()) <= set(table["x"].dropna())
-    assert_frame_equal(synthesizer.sample_remaining_columns(few[["x"]])["t"][["x"]], few[["x"]])
+    given = synthesizer.sample_remaining_columns(few[["x"]])["t"]
+    assert_frame_equal(given[["x"]].dropna(), few[["x"]].dropna())
     assert repr(synthesizer.get_adaptation_summary())

@@ -22,7 +22,7 @@ from sdv_bitshift.synthesizers.sgn import SGNSynthesizer
 from sdv_bitshift.synthesizers.trbd import TRBDSynthesizer
 
 _HELD_OUT_SHARE = 0.25
-_MAX_CLOSENESS = 0.6
+_MAX_CLOSENESS = 0.55
 
 
 class Tuned(NamedTuple):
@@ -228,7 +228,8 @@ def _memorising(cells: Cells) -> str | None:
     )
     if copied > by_chance + 0.005 + 3 * np.sqrt(by_chance * (1 - by_chance) / len(cells.holdout)):
         return f"{copied:.1%} of its rows copy training rows, against {by_chance:.1%} of real ones."
-    if (closer := closeness(cells, cells.synthetic[0])) > _MAX_CLOSENESS:
+    noise = 1.5 / np.sqrt(min(len(cells.holdout), 2_000))
+    if (closer := closeness(cells, cells.synthetic[0])) > _MAX_CLOSENESS + noise:
         return f"Its rows lie too close to the training rows: {closer:.2f}, where 0.5 is chance."
     return None
 

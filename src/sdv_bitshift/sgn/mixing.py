@@ -12,7 +12,7 @@ _NOISE = 0.6
 
 
 class Mixer:
-    """The network decodes the numbers. A state comes from the parent that the decoding is nearer.
+    """The network decodes the numbers. States bypass it, and are those of the heavier parent.
 
     Given ``scatter``, the levels of source rows about their label's mean, it departs from the
     paper twice. What the network loses of the parents is added back, and so is some scatter, since
@@ -43,14 +43,7 @@ class Mixer:
             return values[parents] + weights * (values[partners] - values[parents])
 
         decoded = self._model.decode(mixed(self._latents), self._hardware) + mixed(self._lost)
-        # Whose features lie nearer: the partner's squared distance, less the parent's.
-        first, second = self._features[parents], self._features[partners]
-        margins = (second - first) * (second + first - 2 * decoded)
         cells = self._rows[:, parents]
-        for bundle in space.bundles:
-            margin = sum(margins[:, slice(*inputs.starts[c : c + 2])].sum(axis=1) for c in bundle)
-            if bundle[0] not in space.free:
-                cells[bundle] = np.where(margin < 0, self._rows[bundle][:, partners], cells[bundle])
         are_levels = ~np.isnan(mixed(self._levels))
         for place, column in enumerate(space.free):
             numbers = inputs.scales[column].cells(decoded[:, inputs.starts[column]])

@@ -18,7 +18,7 @@ def reweigh(
     ``source`` and ``target`` are states by column. A target state of -1 is left out.
     """
     # The half row keeps every label in the source, for users who ask for one that the target lacks.
-    shares = np.bincount(labels, minlength=source_labels.max() + 1) + 0.5
+    shares = np.bincount(labels, minlength=source_labels.max() + 1).astype(float) + 0.5
     goals: list[tuple[Ints, Floats]] = [(source_labels, shares)]
     weights = _rake(np.ones(len(source_labels)), goals)
     chosen: list[int] = []

@@ -184,11 +184,13 @@ class Sampler:
             cells[column] = rounded.clip(low, high) if insist else rounded
         for rule in layout.rules:
             unknown = [column for column in rule.columns if column not in given]
-            if unknown and (insist or isinstance(rule, Sum)):
-                column = ([c for c in unknown if c in bounds] or unknown)[-1]
+            # A total with few decimals cannot take up every sum, so each column gets its turn.
+            for column in sorted(unknown, key=bounds.__contains__)[::-1]:
                 own = cells[rule.columns]
+                if not (insist or isinstance(rule, Sum)) or (holds := rule.holds(own)).all():
+                    break
                 repaired = layout.round(column, rule.repair(own, rule.columns.index(column)))
-                cells[column] = np.where(rule.holds(own), cells[column], repaired)
+                cells[column] = np.where(holds, cells[column], repaired)
         for column, (low, high) in bounds.items():
             valid &= insist | ~((cells[column] < low) | (cells[column] > high))
         for rule in [*layout.links, *layout.rules]:

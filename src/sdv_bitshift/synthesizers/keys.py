@@ -17,6 +17,7 @@ from rdt.transformers import AnonymizedFaker
 from sdv_bitshift.table.formats import Ints
 
 _MIN_KEYS = 1_000_000
+_MAX_KEYS = 2**32
 _LETTERS = np.array(list(string.ascii_letters))
 
 
@@ -28,9 +29,9 @@ def key_maker(transformer: Any) -> Callable[[range], np.ndarray] | None:
     if transformer.function_name == "bothify" and options == {"text": "sdv-id-??????"}:
         return lambda rows: _spell(_scramble(rows, len(_LETTERS) ** 6, seed))
     if transformer.function_name == "random_int" and options.keys() == {"min", "max"}:
-        size = int(options["max"]) - int(options["min"]) + 1
-        if _MIN_KEYS <= size < 2**62:
-            return lambda rows: options["min"] + _scramble(rows, size, seed)
+        size = int(options["max"]) + 1
+        if options["min"] == 0 and size >= _MIN_KEYS:
+            return lambda rows: _scramble(rows, size, seed)
     return None
 
 
@@ -48,13 +49,12 @@ def make_keys(processor: Any, rows: range) -> pd.DataFrame:
 
 
 def _scramble(rows: range, size: int, seed: int) -> Ints:
-    if rows.stop > min(size, 2**32):
-        raise ValueError(
-            f"The key column has room for {min(size, 2**32):,} rows. Store it as text, or give it a "
-            "'regex_format'."
-        )
-    stride = next(n for n in count(int(0.618 * min(size, 2**30))) if math.gcd(n, size) == 1)
-    return (np.arange(rows.start, rows.stop) * stride + seed) % size
+    """The first ``size`` rows get those numbers in a scattered order, and later ones their own."""
+    if rows.stop > _MAX_KEYS:
+        raise ValueError(f"There is room for {_MAX_KEYS:,} keys. Give the key a 'regex_format'.")
+    stride = next(n for n in count(int(0.618 * min(size, 2**31))) if math.gcd(n, size) == 1)
+    numbers = np.arange(rows.start, rows.stop)
+    return np.where(numbers < size, (numbers * stride + seed) % size, numbers)
 
 
 def _spell(numbers: Ints) -> np.ndarray:

@@ -44,8 +44,8 @@ class Categories(Saved, kind="categories"):
         values = _factorize(column[self.number(column) < 0])[1]
         values, dtype = values[_sorting_order(values)], build_dtype(self.dtype)
         if isinstance(dtype, pd.CategoricalDtype):
-            levels = dtype.categories.append(pd.Index(values).difference(dtype.categories, False))
-            dtype = pd.CategoricalDtype(levels if len(values) else dtype.categories, dtype.ordered)
+            if unlisted := [value for value in values if value not in dtype.categories]:
+                dtype = pd.CategoricalDtype([*dtype.categories, *unlisted], dtype.ordered)
         elif not _holds(dtype, [*values, *[None] * bool(column.isna().any())]):
             dtype = np.dtype(object)
         return Categories(np.append(self.values, values), describe_dtype(dtype))

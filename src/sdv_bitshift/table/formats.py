@@ -108,11 +108,11 @@ class NumberFormat(Format, kind="number format"):
 
     def widen(self, column: pd.Series) -> Format:
         numbers, dtype = pd.to_numeric(column), build_dtype(self.dtype)
-        decimals = _decimals(numbers.dropna())
-        if decimals is not None and self.decimals is not None:
-            decimals = max(decimals, self.decimals)
-        else:
-            decimals = None
+        cells, decimals = numbers.dropna().to_numpy(dtype=np.float64), self.decimals
+        # Arithmetic leaves noise in the last digits, which is no reason for more decimals.
+        if not np.allclose(self.round(cells), cells, rtol=1e-12, atol=0):
+            decimals = _decimals(numbers.dropna())
+            decimals = decimals and max(decimals, self.decimals or 0)
         if dtype.kind not in "iu":
             return replace(self, decimals=decimals, whole=self.whole and decimals == 0)
         is_plain = isinstance(dtype, np.dtype)

@@ -8,8 +8,10 @@ from torch import Tensor
 
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.training import MAX_HELD_OUT_ROWS, Budget, Schedule, split_rows, train
+from sdv_bitshift.table.codec import MAX_CLASSES
 from sdv_bitshift.table.draws import repeat_by
 from sdv_bitshift.table.layout import Layout, TrainingRows
+from sdv_bitshift.table.number_codec import NumberCodec
 from sdv_bitshift.trbd.calibration import calibrate
 from sdv_bitshift.trbd.denoiser import Denoiser
 from sdv_bitshift.trbd.model import Model
@@ -17,6 +19,7 @@ from sdv_bitshift.trbd.network import Network
 from sdv_bitshift.trbd.objective import Objective
 from sdv_bitshift.trbd.plan import Plan, choose_order
 
+_FEW_MEASUREMENTS = 3
 _CALIBRATION_ROWS = 8_192
 _MAX_TRAINING_FEATURES = 150_000_000
 
@@ -41,7 +44,7 @@ def fit_model(
     with hardware.isolated(training=True):
         objective = Objective(plan, table.tallies, np.append(training, held_out), hardware)
         n_features, prior = plan.feature_starts[-1], plan.prior_outputs()
-        width, depth = _network_size(layout.n_rows, len(plan.order), schedule.steps * batch_size)
+        width, depth = _network_size(plan, schedule.steps * batch_size)
         width, depth = budget.width or width, budget.depth or depth
         network = Network.untrained(n_features, prior, width, depth, hardware, rng)
         exam_size = min(MAX_HELD_OUT_ROWS, 4 * len(held_out) * len(plan.order))
@@ -88,10 +91,14 @@ def _schedule(n_rows: int, steps_per_epoch: int, budget: Budget) -> Schedule:
     )
 
 
-def _network_size(n_rows: int, n_fields: int, n_examples: int) -> tuple[int, int]:
+def _network_size(plan: Plan, n_examples: int) -> tuple[int, int]:
     """Width and depth: small where the table is, and larger where long training can fill it."""
-    if n_rows * n_fields < 50_000:
+    n_rows, codecs = plan.layout.n_rows, plan.layout.codecs
+    n_cells = n_rows * len(plan.order)
+    if n_cells < 50_000:
         return 32 if n_rows < 400 else 64, 2
-    if n_examples > 4_000_000 and n_rows * n_fields > 300_000:
+    if n_examples > 4_000_000 and n_cells > 300_000:
         return 192, 3
-    return 128, 2
+    # A second block pays for fine relations between measurements, and for very many rows.
+    n_fine = sum(len(c.lows) > MAX_CLASSES for c in codecs if isinstance(c, NumberCodec))
+    return 128, 1 if n_fine <= _FEW_MEASUREMENTS and n_rows < 100_000 else 2
