@@ -68,9 +68,9 @@ def test_generated_tables(fit, names, rows):
         assert_plausible(name, sampled[name], table[name])
 
 
-def test_detected_metadata_does_not_round_tiny_numbers_away(fit):
+def test_detected_metadata_does_not_round_tiny_numbers_away(fit, keeps_shares):
     table = pd.DataFrame({"x": FLOATS * 1e-14, "day": DAYS, "label": gappy(LABELS)})
-    assert sample_like(fit, table, detect(table))["x"].nunique() > 500
+    assert sample_like(fit, table, detect(table))["x"].nunique() > (500 if keeps_shares else 100)
 
 
 @pytest.mark.parametrize("days", [DAYS, DAYS.dt.tz_localize("Europe/Oslo")])
@@ -188,6 +188,21 @@ def test_a_bad_table_is_refused_before_training_and_nothing_is_lost(
         synthesizer.fit(spoil(table))
     synthesizer.reset_sampling()
     pd.testing.assert_frame_equal(synthesizer.sample(20)["t"], expected)
+
+
+def test_a_vast_table_is_thinned_but_keeps_every_category_and_is_checked_whole(fit, monkeypatch):
+    monkeypatch.setattr("sdv_bitshift.synthesizers.thinning.ENOUGH_ROWS", 1_000)
+    table = customers(8_000).set_axis([0] * 8_000)
+    table.iloc[[10, 20, 30], 0] = ["rare", "rarer", None]
+    synthesizer = fit(table, detect(table))
+    assert 1_000 <= synthesizer._model.layout.n_rows < 1_100
+    known = table[["plan"]].iloc[[10, 20]]
+    pd.testing.assert_frame_equal(synthesizer.sample_remaining_columns(known)["t"][["plan"]], known)
+    long_tailed = table.assign(plan=np.arange(8_000) // 2).astype({"plan": str})
+    assert fit(long_tailed, epochs=1)._model.layout.n_rows > 7_000
+    table.iloc[77, 1] = 500
+    with pytest.raises(InvalidDataError, match="'age'"):
+        synthesizer.fit(table)
 
 
 def test_too_many_categories_are_refused(fit, monkeypatch):

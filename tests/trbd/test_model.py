@@ -48,7 +48,9 @@ def test_draws_follow_a_bump_that_is_narrower_than_a_class():
     weights["read_out_bias"][-6:] = [20, -20, 0.3, 0, np.log(50), 0]
     denoiser, codec = Denoiser(plan, weights, CPU), plan.layout.codecs[0]
     uniforms, boosts = np.linspace(0, 1, 4_000), np.ones((1, len(codec.class_shares)))
-    classes, positions = denoiser.draw(denoiser.blank(4_000), 0, uniforms, boosts)
+    classes, positions = denoiser.draw(
+        denoiser.forecasts(denoiser.blank(4_000), 0), 0, uniforms, boosts
+    )
     ranks = codec.class_ranks[classes] + positions * np.diff(codec.class_ranks)[classes]
     assert kstest(norm.ppf(ranks), norm(0.3, 1 / 50 / 2**0.5).cdf).statistic < 0.005
 

@@ -121,13 +121,13 @@ def witnesses(
 
     SDV validates cell by cell in Python, which for dates takes longer than our whole fit.
     """
-    table = table.reset_index(drop=True)
-    rows = {0}
+    table = table.set_axis(range(len(table)), copy=False)
+    rows, as_numbers = {0}, {}
     for name, described in columns.items():
         column, sdtype = table[name], described["sdtype"]
-        suspects = [column.isna(), column.notna()]
+        suspects = [missing := column.isna(), ~missing]
         if sdtype == "numerical" and (text := read_text_numbers(column, sdtype)):
-            table[name] = column = pd.Series(text[1])
+            column = as_numbers[name] = pd.Series(text[1])
         if sdtype == "numerical":
             numbers = pd.to_numeric(column, errors="coerce").astype(float)
             suspects += [numbers == numbers.min(), numbers == numbers.max()]
@@ -146,7 +146,7 @@ def witnesses(
             suspects.append(column.isin(column[column.duplicated()].head(1)))
         for suspect in suspects:
             rows.update(np.flatnonzero(suspect)[:_WITNESSES_PER_FAULT].tolist())
-    return table.loc[sorted(rows), list(columns)]
+    return table.loc[sorted(rows), list(columns)].assign(**as_numbers)
 
 
 def _check_numbers(name: str, column: pd.Series) -> None:

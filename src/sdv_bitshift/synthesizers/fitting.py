@@ -25,6 +25,7 @@ from sdv.single_table.base import BaseSingleTableSynthesizer
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.training import Budget
 from sdv_bitshift.saved import FORMAT_VERSION, check_format_version, from_plain, to_plain
+from sdv_bitshift.synthesizers import thinning
 from sdv_bitshift.synthesizers.checks import (
     Tables,
     as_invalid_data,
@@ -40,6 +41,7 @@ from sdv_bitshift.synthesizers.host_state import (
     sparing_raw_columns,
     without_real_extremes,
 )
+from sdv_bitshift.table.formats import Ints
 from sdv_bitshift.table.layout import Layout, TrainingRows, learn_layout
 from sdv_bitshift.table.reading import MODELLED_SDTYPES
 
@@ -116,6 +118,9 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
         table = only_table(data, self._table_name)
         check_table(table)
         with self._all_or_nothing():
+            if len(table) > thinning.ENOUGH_ROWS:
+                extremes = self._check_against_metadata(table)
+                table = thinning.thin(table, self._described_columns(), extremes, self.random_state)
             super().fit({self._table_name: table})
 
     def preprocess(self, data: Tables) -> dict[str, pd.DataFrame]:
@@ -144,18 +149,7 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
         """Raise if the table does not match the metadata or the constraints."""
         table = only_table(data, self._table_name)
         check_table(table)
-        described = self._original_metadata.tables[self._table_name]
-        described._validate_metadata_matches_data(table.columns)
-        keys = described._get_primary_and_alternate_keys()
-        with as_invalid_data(), lend_global_random_state(0), warnings.catch_warnings():
-            # We work out a missing format from all the values, and refuse if that is ambiguous.
-            warnings.filterwarnings(
-                "ignore", "No 'datetime_format'|The datetime format|Parsing dates"
-            )
-            few = {self._table_name: witnesses(table, described.columns, keys)}
-            self._original_metadata.validate_data(few)
-            self._validate_transform_constraints(table, enforce_constraint_fitting=True)
-            self._check_ranges(few)
+        self._check_against_metadata(table)
 
     def add_constraints(self, constraints: list[Any]) -> None:
         """Add SDV constraints. Do this before ``update_transformers``, whose choices it resets."""
@@ -240,6 +234,22 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
         budget = Budget(self.epochs, self.batch_size, deadline)
         self._model = self._fit_model(layout, rows, budget, rng)
         self._sampling_seed = int(rng.integers(2**63))
+
+    def _check_against_metadata(self, table: pd.DataFrame) -> Ints:
+        """Returns the places of the rows that show each column's range and its missing values."""
+        described = self._original_metadata.tables[self._table_name]
+        described._validate_metadata_matches_data(table.columns)
+        keys = described._get_primary_and_alternate_keys()
+        with as_invalid_data(), lend_global_random_state(0), warnings.catch_warnings():
+            # We work out a missing format from all the values, and refuse if that is ambiguous.
+            warnings.filterwarnings(
+                "ignore", "No 'datetime_format'|The datetime format|Parsing dates"
+            )
+            few = {self._table_name: witnesses(table, described.columns, keys)}
+            self._original_metadata.validate_data(few)
+            self._validate_transform_constraints(table, enforce_constraint_fitting=True)
+            self._check_ranges(few)
+        return few[self._table_name].index.to_numpy()
 
     def _described_columns(self) -> dict[str, dict[str, Any]]:
         return self._original_metadata.tables[self._table_name].columns

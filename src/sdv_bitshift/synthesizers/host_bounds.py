@@ -7,6 +7,8 @@ import pandas as pd
 from sdv.cag import FixedCombinations
 from sdv.cag.fixed_combinations import get_mappable_combination
 
+from sdv_bitshift.table.dtypes import with_levels
+
 BOUNDED_PARTS = (
     "_data_processor",
     "_chained_constraints",
@@ -23,6 +25,8 @@ def widen_host(parts: Mapping[str, Any], table: pd.DataFrame) -> None:
     [described] = parts["_original_metadata"].tables.values()
     for name, column in described.columns.items():
         _widen_description(column, table[name])
+        if isinstance(dtype := parts["_column_dtypes"][name], pd.CategoricalDtype):
+            retype_host(parts, {name: with_levels(dtype, table[name].dropna().unique())})
     limiters = [
         *processor.formatters.values(),
         *processor._hyper_transformer._transformers_sequence,

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sdv_bitshift.saved import Saved
-from sdv_bitshift.table.dtypes import PlainDtype, build_dtype, describe_dtype
+from sdv_bitshift.table.dtypes import PlainDtype, build_dtype, describe_dtype, with_levels
 
 
 @dataclass(eq=False)
@@ -44,8 +44,7 @@ class Categories(Saved, kind="categories"):
         values = _factorize(column[self.number(column) < 0])[1]
         values, dtype = values[_sorting_order(values)], build_dtype(self.dtype)
         if isinstance(dtype, pd.CategoricalDtype):
-            if unlisted := [value for value in values if value not in dtype.categories]:
-                dtype = pd.CategoricalDtype([*dtype.categories, *unlisted], dtype.ordered)
+            dtype = with_levels(dtype, values)
         elif not _holds(dtype, [*values, *[None] * bool(column.isna().any())]):
             dtype = np.dtype(object)
         return Categories(np.append(self.values, values), describe_dtype(dtype))

@@ -1,5 +1,6 @@
 """A pandas dtype as plain values, for saved files."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -33,3 +34,9 @@ def build_dtype(plain: PlainDtype) -> Any:
         return pd.ArrowDtype(plain["arrow_type"])
     levels = pd.Index(plain["levels"], dtype=build_dtype(plain["level_dtype"]), tupleize_cols=False)
     return pd.CategoricalDtype(levels, plain["ordered"])
+
+
+def with_levels(dtype: pd.CategoricalDtype, values: Iterable[Any]) -> pd.CategoricalDtype:
+    """The dtype, with any of these values that it lacks as its last levels."""
+    unlisted = [value for value in values if value not in dtype.categories]
+    return pd.CategoricalDtype([*dtype.categories, *unlisted], dtype.ordered) if unlisted else dtype

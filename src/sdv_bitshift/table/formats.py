@@ -144,11 +144,11 @@ def _is_single_precision(dtype: np.dtype) -> bool:
 def _decimals(present: pd.Series) -> int | None:
     """The fewest decimal places that spell every value, or None if they use all their digits."""
     precision = np.float32 if _is_single_precision(present.dtype) else np.float64
-    pending = present.to_numpy(dtype=np.float64)
-    largest = np.abs(pending).max(initial=0)
+    values = present.to_numpy(dtype=np.float64)
+    largest = np.abs(values).max(initial=0)
     whole_digits = int(np.log10(largest)) + 1 if largest >= 1 else 0
     for decimals in range(max(np.finfo(precision).precision - whole_digits, 1)):
-        pending = pending[pending.round(decimals).astype(precision) != pending]
-        if not len(pending):
+        parts = values[:100], values  # The first few rule out most counts at no cost.
+        if all((part.round(decimals).astype(precision) == part).all() for part in parts):
             return decimals
     return None

@@ -77,7 +77,7 @@ def _repeats_by_nature(
 ) -> bool:
     """Whether the table is so coarse that different people often have equal rows."""
     n_rows = multiplicity.sum()
-    if len(columns) <= 3 and n_rows >= 4 * len(multiplicity):
+    if len(columns) == 1 or (len(columns) <= 3 and n_rows >= 4 * len(multiplicity)):
         return True
     if n_rows < 2 * len(multiplicity):
         return False

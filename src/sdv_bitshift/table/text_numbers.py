@@ -127,10 +127,9 @@ def find_strays(column: pd.Series) -> pd.Series:
 
 def _parts(column: pd.Series, pattern: re.Pattern[str]) -> pd.DataFrame | None:
     """The pattern's groups for each distinct value, or None unless every value matches."""
-    texts = column.dropna()
-    if texts.empty or not pattern.match(str(texts.iloc[0])):
+    if not all(pattern.match(str(text)) for text in column.head(_SCREENING_ROWS).dropna()):
         return None
-    texts = texts.drop_duplicates().astype(object)
+    texts = column.drop_duplicates().dropna().astype(object)
     if pd.api.types.infer_dtype(texts) != "string":
         return None
     parts = texts.str.extract(pattern)

@@ -1,12 +1,13 @@
 """Remove the small errors that training leaves in each field's marginal distribution."""
 
 import numpy as np
+import torch
 
 from sdv_bitshift.table.formats import Floats
 from sdv_bitshift.trbd.denoiser import Denoiser
 from sdv_bitshift.trbd.draft import Draft
 
-_MAX_BOOST = 4.0
+_MAX_BOOST = 30.0
 
 
 def calibrate(denoiser: Denoiser, n_rows: int, rng: np.random.Generator) -> list[Floats]:
@@ -15,10 +16,12 @@ def calibrate(denoiser: Denoiser, n_rows: int, rng: np.random.Generator) -> list
     boosts = [np.ones(len(codec.class_shares)) for codec in layout.codecs]
     draft = Draft(denoiser, boosts, {}, n_rows, rng)
     for field in draft.turns():
+        forecasts = None
         if field not in layout.link_of_field:
-            chances = denoiser.chances(draft.hidden, field)
+            forecasts = list(denoiser.forecasts(draft.hidden, field))
+            chances = torch.cat([forecast.chances().T for forecast in forecasts]).cpu().numpy()
             boosts[field] = _fit_boosts(chances, layout.codecs[field].class_shares)
-        draft.unmask(field)
+        draft.unmask(field, forecasts)
     return boosts
 
 

@@ -1,6 +1,6 @@
 """A batch of partly revealed rows, and draws of their masked fields from the network."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +17,7 @@ from sdv_bitshift.trbd.plan import Plan
 
 
 @dataclass(frozen=True)
-class _Forecast:
+class Forecast:
     """One field's distribution in a chunk of rows."""
 
     softmax: Tensor
@@ -81,14 +81,9 @@ class Denoiser:
         features = self.hardware.tensor(self.plan.features(field, cells))
         hidden.addmm_(features, self._network.embedding[start:stop])
 
-    def chances(self, hidden: Tensor, field: int) -> np.ndarray:
-        """Each class's probability, ``(n_rows, n_classes)``."""
-        chunks = [forecast.chances().T for _, forecast in self._forecasts(hidden, field)]
-        return torch.cat(chunks).cpu().numpy()
-
     def draw(
         self,
-        hidden: Tensor,
+        forecasts: Iterable[Forecast],
         field: int,
         uniforms: Floats,
         boosts: np.ndarray,
@@ -97,7 +92,7 @@ class Denoiser:
         """Each row's class, and its position in that class.
 
         Args:
-            hidden: The rows' embedding.
+            forecasts: The field's distribution, chunk by chunk.
             field: What to draw.
             uniforms: A number in [0, 1) for each row.
             boosts: ``(n_keys, n_classes)``, factors on the chance of each class.
@@ -106,7 +101,8 @@ class Denoiser:
         all_uniforms, all_boosts = self._floats(uniforms), self._floats(boosts)
         all_keys = None if keys is None else self.hardware.tensor(keys)
         drawn = []
-        for rows, forecast in self._forecasts(hidden, field):
+        for place, forecast in enumerate(forecasts):
+            rows = slice(place * self.hardware.chunk_rows, (place + 1) * self.hardware.chunk_rows)
             boost = all_boosts if all_keys is None else all_boosts[all_keys[rows]]
             classes, positions = _pick(forecast.chances() * boost.T, all_uniforms[rows])
             if forecast.bumps is not None:
@@ -115,18 +111,17 @@ class Denoiser:
         classes, positions = (torch.cat(part).cpu() for part in zip(*drawn, strict=True))
         return classes.numpy(), positions.double().numpy()
 
-    def _forecasts(self, hidden: Tensor, field: int) -> Iterator[tuple[slice, _Forecast]]:
-        for start in range(0, len(hidden), self.hardware.chunk_rows):
-            rows = slice(start, start + self.hardware.chunk_rows)
-            outputs = self._network.predict(hidden[rows], self._outputs[field])
+    def forecasts(self, hidden: Tensor, field: int) -> Iterator[Forecast]:
+        for chunk in hidden.split(self.hardware.chunk_rows):
+            outputs = self._network.predict(chunk, self._outputs[field])
             is_number = field in self._class_scores
             class_odds = odds(outputs[:-BUMP_OUTPUTS] if is_number else outputs)
             softmax = class_odds / class_odds.sum(0)
             if is_number:
                 bumps = Bumps.read(outputs[-BUMP_OUTPUTS:])
-                yield rows, _Forecast(softmax, bumps, bumps.below(self._class_scores[field]))
+                yield Forecast(softmax, bumps, bumps.below(self._class_scores[field]))
             else:
-                yield rows, _Forecast(softmax)
+                yield Forecast(softmax)
 
     def _floats(self, array: np.ndarray) -> Tensor:
         return self.hardware.tensor(array, torch.float32)

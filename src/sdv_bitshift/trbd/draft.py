@@ -1,19 +1,18 @@
 """One pass of the reverse process: unmask a batch of rows field by field, keeping the rules."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
 
 from sdv_bitshift.table.category_codec import CategoryCodec
 from sdv_bitshift.table.draws import Urns, even_uniforms, even_uniforms_within
 from sdv_bitshift.table.formats import Flags, Floats, Ints
 from sdv_bitshift.table.number_codec import NumberCodec
 from sdv_bitshift.table.rules.rule import Rule
-from sdv_bitshift.trbd.denoiser import Denoiser
+from sdv_bitshift.trbd.denoiser import Denoiser, Forecast
 
 _REDRAWS = 8
 
@@ -59,7 +58,8 @@ class Draft:
             yield field
         yield from (field for field in self._denoiser.plan.order if field not in self._known)
 
-    def unmask(self, field: int) -> None:
+    def unmask(self, field: int, forecasts: list[Forecast] | None = None) -> None:
+        """``forecasts`` for all the rows spare the first pass of the network."""
         fresh = [f for f in self._denoiser.plan.revealed_with(field) if f not in self._known]
         rules = self._due(self._layout.rules, fresh)
         rows = np.arange(len(self.valid))
@@ -67,7 +67,8 @@ class Draft:
             if field in self._layout.link_of_field:
                 self._draw_link(field, rows)
             else:
-                self._draw(field, rows)
+                self._draw(field, rows, forecasts or self._forecasts(field, rows))
+                forecasts = None
             rows = rows[~self._keep(rules, rows) & self.valid[rows]]
             if not len(rows):
                 break
@@ -76,11 +77,11 @@ class Draft:
         self.valid[rows] &= self._keep(rules, rows)
         self._reveal(fresh)
 
-    def _draw(self, field: int, rows: Ints) -> None:
+    def _draw(self, field: int, rows: Ints, forecasts: Iterable[Forecast]) -> None:
         codec = self._layout.codecs[field]
         uniforms = even_uniforms(len(rows), self._rng)
         boosts = self._boosts[field][None]
-        classes, positions = self._denoiser.draw(self._hidden_of(rows), field, uniforms, boosts)
+        classes, positions = self._denoiser.draw(forecasts, field, uniforms, boosts)
         if isinstance(codec, CategoryCodec) and len(codec.values) > len(codec.class_shares):
             positions = even_uniforms_within(classes, self._rng)
         self.cells[field, rows] = self._layout.round(field, codec.decode(classes, positions))
@@ -126,7 +127,9 @@ class Draft:
         if self._known != set(columns) and len(options) > len(asked):
             counts = codec.class_weights(urn_of_option, options, len(asked))
             uniforms = even_uniforms_within(keys, self._rng)
-            classes, _ = self._denoiser.draw(self._hidden_of(rows), field, uniforms, counts, keys)
+            classes, _ = self._denoiser.draw(
+                self._forecasts(field, rows), field, uniforms, counts, keys
+            )
             urn_of_option = urn_of_option * counts.shape[1] + codec.class_of_value[options]
             urns = keys * counts.shape[1] + classes
         positions = even_uniforms_within(pd.factorize(urns)[0], self._rng)
@@ -163,9 +166,10 @@ class Draft:
     def _cells_of(self, columns: list[int], rows: Ints) -> Floats:
         return self.cells[np.array(columns, dtype=np.int64)[:, None], rows]
 
-    def _hidden_of(self, rows: Ints) -> Tensor:
+    def _forecasts(self, field: int, rows: Ints) -> Iterator[Forecast]:
         is_all = len(rows) == len(self.hidden)
-        return self.hidden if is_all else self.hidden[self._denoiser.hardware.tensor(rows)]
+        hidden = self.hidden if is_all else self.hidden[self._denoiser.hardware.tensor(rows)]
+        return self._denoiser.forecasts(hidden, field)
 
     def _reveal(self, fields: list[int]) -> None:
         for field in fields:

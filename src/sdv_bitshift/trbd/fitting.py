@@ -71,7 +71,11 @@ def fit_model(
 
     weights = network.weights()
     with hardware.isolated(training=False):
-        boosts = calibrate(Denoiser(plan, weights, hardware), _CALIBRATION_ROWS, rng)
+        boosts = calibrate(
+            Denoiser(plan, weights, hardware),
+            min(_CALIBRATION_ROWS, 4 * layout.n_rows + 1_000),
+            rng,
+        )
     return Model(layout, plan.order, weights, boosts, checks / [steps_per_epoch, 1, 1])
 
 

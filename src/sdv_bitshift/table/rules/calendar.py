@@ -84,6 +84,8 @@ def _spanning(evidence: Evidence, columns: list[int], lowest: int, highest: int)
     def strays(column: int) -> int:
         tally = evidence.tallies[column]
         values = tally.values
-        return tally.rows[(values < lowest) | (values > highest) | (values % 1 > 0)].sum()
+        return tally.rows[
+            (values < lowest) | (values > highest) | (values > np.floor(values))
+        ].sum()
 
     return [column for column in columns if strays(column) <= evidence.handful]
