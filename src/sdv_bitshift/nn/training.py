@@ -21,6 +21,7 @@ Network = TypeVar("Network", bound=nn.Module)
 _WARM_UP_STEPS = 20
 _DECAYING_SHARE = 0.6
 _AVERAGING_PACE = 3.5
+_TIE = 0.0015
 _HELD_OUT_SHARE = 0.1
 MAX_HELD_OUT_ROWS = 4_096
 
@@ -129,9 +130,11 @@ def train(
             verdict = held_out + schedule.gap_penalty * (held_out - seen)
             if verdict < best_verdict:
                 best_step, best_verdict = step, verdict
+            # Rare cases go on gaining after the mean has levelled off, so later weights win a tie.
+            if is_tied := verdict <= best_verdict + _TIE * abs(best_verdict):
                 best_weights = copy.deepcopy(average.state_dict())
             is_stale = step - best_step >= max(4 * schedule.steps_per_check, best_step / 2)
-            if progress >= 1 or (schedule.stop_early and is_stale):
+            if progress >= 1 or (schedule.stop_early and is_stale and (progress > 0.5 or not is_tied)):
                 bar.total = step
                 break
     network.load_state_dict(best_weights)

@@ -85,7 +85,7 @@ def _default_batch_size(n_rows: int) -> int:
 
 def _schedule(n_rows: int, steps_per_epoch: int, budget: Budget) -> Schedule:
     return budget.schedule(
-        np.clip(1_600 * (n_rows / 30_000) ** 0.33, 1_000, 3_000),
+        1_000 if n_rows < 5_000 else np.clip(1_200 * (n_rows / 30_000) ** 0.5, 1_200, 3_000),
         int(np.clip(2 * steps_per_epoch, 10, 100)),
         steps_per_epoch,
         rate=3.2e-3,
@@ -100,7 +100,7 @@ def _network_size(plan: Plan, n_examples: int) -> tuple[int, int]:
     n_rows, codecs = plan.layout.n_rows, plan.layout.codecs
     n_cells = n_rows * len(plan.order)
     if n_cells < 50_000:
-        return 32 if n_rows < 400 else 64, 2
+        return 32 if n_rows < 400 else 80, 2
     if n_examples > 4_000_000 and n_cells > 300_000:
         return 192, 3
     # A second block pays for fine relations between measurements, and for very many rows.

@@ -16,7 +16,7 @@ from sdv_bitshift.trbd.link_priors import LinkPriors
 from sdv_bitshift.trbd.network import Network
 from sdv_bitshift.trbd.plan import Plan
 
-_CONDITIONED_SHARE = 0.4
+_CONDITIONED_SHARE = 0.5
 _NEXT_FIELD_WEIGHT = 0.3
 
 
