@@ -1,6 +1,5 @@
 """TabDDPM's MLP: a projection of the noisy row plus an embedding of the time step."""
 
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -18,7 +17,6 @@ class Network(nn.Module):
     def __init__(self, weights: Weights, timesteps: int, hardware: Hardware) -> None:
         super().__init__()
         self.layers, self._dtype = as_parameters(weights, hardware), hardware.dtype
-        self._depth = sum(name.startswith("hidden") for name in weights) // 2
         half = _EMBEDDING_WIDTH // 2
         angles = np.outer(np.arange(timesteps), 10_000.0 ** -(np.arange(half) / half))
         self._waves = hardware.tensor(np.hstack([np.cos(angles), np.sin(angles)]), torch.float32)
@@ -34,21 +32,24 @@ class Network(nn.Module):
         rng: np.random.Generator,
     ) -> Self:
         sizes = dict.fromkeys(["time_1", "time_2"], (_EMBEDDING_WIDTH, _EMBEDDING_WIDTH))
-        hidden = pairwise([_EMBEDDING_WIDTH] + [width] * depth)
-        sizes |= {f"hidden_{place}": pair for place, pair in enumerate(hidden)}
+        sizes |= {"first": (_EMBEDDING_WIDTH, width)}
         sizes |= {"projection": (n_features, _EMBEDDING_WIDTH), "head": (width, n_features)}
         weights = {}
         for name, (n_in, n_out) in sizes.items():
             weights[name] = rng.uniform(-1, 1, (n_out, n_in)) / n_in**0.5
             weights[f"{name}_bias"] = rng.uniform(-1, 1, n_out) / n_in**0.5
+        # As one stack, the square layers get Muon.
+        weights["hidden"] = rng.normal(0, (2 / width) ** 0.5, (depth - 1, width, width))
+        weights["hidden_biases"] = np.zeros((depth - 1, width))
         return cls(weights, timesteps, hardware)
 
     def forward(self, noisy: Tensor, steps: Tensor) -> Tensor:
         """The noise in rows ``(n_rows, n_features)``, at ``steps`` ``(n_rows,)`` or ``(1,)``."""
         time = self._layer("time_2", functional.silu(self._layer("time_1", self._waves[steps])))
-        hidden = self._layer("projection", noisy) + time
-        for place in range(self._depth):
-            hidden = self._layer(f"hidden_{place}", hidden).relu()
+        hidden = self._layer("first", self._layer("projection", noisy) + time).relu()
+        stacks = (self.layers[name].to(self._dtype) for name in ("hidden", "hidden_biases"))
+        for matrix, bias in zip(*stacks, strict=True):
+            hidden = functional.linear(hidden, matrix, bias).relu()
         return self._layer("head", hidden).float()
 
     def _layer(self, name: str, inputs: Tensor) -> Tensor:
