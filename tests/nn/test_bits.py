@@ -12,9 +12,17 @@ def test_decoding_finds_the_likeliest_real_code(n_classes):
     assert torch.equal(loss.decode(codes - 0.5), torch.arange(n_classes))
 
 
-def test_the_loss_of_no_opinion_is_a_coin_for_each_bit():
-    loss = ResBitLoss(50)(torch.zeros(3, 11), torch.tensor([0, 7, 49]))
-    assert loss.item() == pytest.approx(11 * 0.693147)
+@pytest.mark.parametrize("size", [1, 200])
+@pytest.mark.parametrize("n_classes", [1, 2, 3, 10, 50, 64, 1_000])
+def test_the_loss_is_cross_entropy_over_every_class(n_classes, size):
+    loss, codes = ResBitLoss(n_classes), ResBitEmbedding(n_classes)(torch.arange(n_classes))
+    logits = torch.randn(40, loss.num_bits, generator=torch.Generator().manual_seed(0)) * size
+    labels, logits = torch.arange(40) * 7 % n_classes, logits.requires_grad_()
+    ours, plain = loss(logits, labels), torch.nn.functional.cross_entropy(logits @ codes.T, labels)
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(v, logits) for v in (ours, plain)), atol=1e-4, rtol=0
+    )
 
 
 def test_the_embedding_follows_dtype_and_device_and_refuses_other_indices():

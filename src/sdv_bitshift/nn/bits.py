@@ -57,23 +57,31 @@ class ResBitLoss(nn.Module):
         self._widths = resbit.block_widths(num_classes)
 
     def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """The mean of each row's binary cross-entropy, summed over ``(..., num_bits)`` logits."""
-        bits = self.embedding(labels).to(logits.dtype)
-        return functional.binary_cross_entropy_with_logits(logits, bits) * self.num_bits
+        """The mean cross-entropy of ``(..., num_bits)`` logits, without scoring every class.
+
+        A class's logit is the sum of those of its set bits. A real code has full blocks, then one
+        that is partly filled, then empty ones, so the softmax's total is a sum over blocks.
+        """
+        blocks, totals = self._blocks(logits), []
+        before = logits.new_zeros((), dtype=torch.float32)
+        for place, block in enumerate(blocks, start=1):
+            total = before + functional.softplus(block).sum(-1)
+            if place < len(blocks):  # This block full is the next block empty.
+                chance_not_full = -torch.expm1(functional.logsigmoid(block).sum(-1))
+                total = total + chance_not_full.clamp(min=1e-30).log()
+            totals.append(total)
+            before = before + block.sum(-1)
+        own = (logits.float() * self.embedding(labels)).sum(-1)
+        return (torch.stack(totals or [own]).logsumexp(0) - own).mean()
 
     def decode(self, logits: Tensor) -> Tensor:
-        """The likeliest class of each row, without scoring every class.
-
-        A real code has full blocks, then one that is partly filled, then empty ones. The best
-        code for each choice of that block is found bit by bit, and the best of those wins.
-        """
-        if logits.shape[-1] != self.num_bits:
-            raise ValueError(f"Expected logits (..., {self.num_bits}), got {tuple(logits.shape)}.")
-        if not self._widths:
+        """The likeliest class of each row, again block by block."""
+        blocks = self._blocks(logits)
+        if not blocks:
             return torch.zeros_like(logits[..., 0], dtype=torch.int64)
         scores, indices = [], []
         score_before, index_before = logits.new_zeros((), dtype=torch.float32), 0
-        for block in logits.float().split(self._widths, dim=-1):
+        for block in blocks:
             worth = 2 ** torch.arange(block.shape[-1] - 1, -1, -1, device=block.device)
             scores.append(score_before + block.relu().sum(-1))
             indices.append(index_before + ((block > 0) * worth).sum(-1))
@@ -81,3 +89,9 @@ class ResBitLoss(nn.Module):
             index_before += 2 ** block.shape[-1] - 1
         best = torch.stack(scores, -1).argmax(-1, keepdim=True)
         return torch.stack(indices, -1).gather(-1, best).squeeze(-1)
+
+    def _blocks(self, logits: Tensor) -> list[Tensor]:
+        """None for a single class."""
+        if logits.shape[-1] != self.num_bits:
+            raise ValueError(f"Expected logits (..., {self.num_bits}), got {tuple(logits.shape)}.")
+        return list(logits.float().split(self._widths, dim=-1)) if self._widths else []

@@ -134,7 +134,9 @@ def train(
             if is_tied := verdict <= best_verdict + _TIE * abs(best_verdict):
                 best_weights = copy.deepcopy(average.state_dict())
             is_stale = step - best_step >= max(4 * schedule.steps_per_check, best_step / 2)
-            if progress >= 1 or (schedule.stop_early and is_stale and (progress > 0.5 or not is_tied)):
+            if progress >= 1 or (
+                schedule.stop_early and is_stale and (progress > 0.5 or not is_tied)
+            ):
                 bar.total = step
                 break
     network.load_state_dict(best_weights)
