@@ -1,4 +1,4 @@
-"""Rows for a shifted domain: train on 5,000 of them, and test on real rows of that domain."""
+"""Rows for a shifted domain: train on them, and test on real rows of that domain."""
 
 import argparse
 import time
@@ -113,7 +113,7 @@ def sgn(case: Case, seed: int, **options: Any) -> pd.DataFrame:
     start = time.perf_counter()
     synthesizer.adapt(case.few)
     adapted = time.perf_counter()
-    rows = synthesizer.sample(N_ROWS)["t"]
+    rows = synthesizer.sample(len(case.source))["t"]
     rows.attrs = {"adapt": adapted - start, "sample": time.perf_counter() - adapted}
     return rows
 
@@ -122,7 +122,7 @@ def peer(cls: type, case: Case, seed: int, **options: Any) -> pd.DataFrame:
     torch.manual_seed(seed)
     synthesizer = cls(case.metadata, **options)
     synthesizer.fit({"t": case.pooled})
-    return synthesizer.sample(N_ROWS)["t"]
+    return synthesizer.sample(len(case.source))["t"]
 
 
 METHODS = {

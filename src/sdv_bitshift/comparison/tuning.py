@@ -177,7 +177,9 @@ class _Search(NamedTuple):
         try:
             optuna = import_module("optuna")
         except ModuleNotFoundError as error:
-            raise ModuleNotFoundError("Tuning needs: pip install 'sdv-bitshift[tune]'") from error
+            raise ModuleNotFoundError(
+                "Tuning needs the 'tune' extra, or: pip install optuna"
+            ) from error
         options = {"storage": self.storage, "study_name": self.name, "load_if_exists": True}
         study = optuna.create_study(direction="maximize", **options)
         if study.user_attrs.get("subject", subject) != subject:

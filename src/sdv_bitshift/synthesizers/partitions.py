@@ -23,7 +23,9 @@ def lazy_frame(synthesizer: Any, load: Loader, n_rows: int, partition_rows: int)
     try:
         dask, frames = import_module("dask"), import_module("dask.dataframe")
     except ImportError as error:
-        raise ModuleNotFoundError("This needs: pip install 'sdv-bitshift[dask]'") from error
+        raise ModuleNotFoundError(
+            "This needs the 'dask' extra, or: pip install dask[dataframe]"
+        ) from error
     dtypes = synthesizer._column_dtypes
     serial = [name for name, t in _generators(synthesizer).items() if _is_serial(t)]
     shared = dask.delayed(load, traverse=False)
