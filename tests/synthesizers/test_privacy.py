@@ -10,6 +10,8 @@ from sdv.metadata import Metadata
 from sklearn.metrics import roc_auc_score
 from tables import describe, fitted, strings_in
 
+from sdv_bitshift import SGNSynthesizer, TRBDSynthesizer
+
 
 def patients(n_rows, seed):
     rng = np.random.default_rng(seed)
@@ -26,14 +28,17 @@ def attack(members, others, synthetic):
     return roc_auc_score(np.repeat([1, 0], [len(members), len(others)]), -distances)
 
 
+@pytest.mark.parametrize("cls", [TRBDSynthesizer, SGNSynthesizer])
 @pytest.mark.parametrize(("n_rows", "n_tables"), [(200, 8), (2_000, 1), (30_000, 1)])
-def test_membership_is_hidden_and_no_value_is_replayed(n_rows, n_tables):
+def test_membership_is_hidden_and_no_value_is_replayed(n_rows, n_tables, cls):
     scores = []
     for seed in range(n_tables):
         members, others = patients(n_rows, seed), patients(max(n_rows, 5_000), 99)
         outlier = pd.DataFrame([[500.125] * 5 + ["0"]], columns=members.columns)
         table = pd.concat([members, outlier], ignore_index=True)
-        synthesizer = fitted(table, Metadata.detect_from_dataframes({"t": table}, infer_keys=None))
+        synthesizer = fitted(
+            table, Metadata.detect_from_dataframes({"t": table}, infer_keys=None), cls
+        )
         rows = synthesizer.sample(max(n_rows, 5_000))["t"]
         scores.append(attack(members, others, rows[:n_rows]))
         assert attack(members, others, members) == 1
@@ -47,14 +52,14 @@ def test_membership_is_hidden_and_no_value_is_replayed(n_rows, n_tables):
     assert np.mean(scores) <= 0.55
 
 
-def test_keys_ids_and_pii_are_not_saved():
+def test_keys_ids_and_pii_are_not_saved(fit):
     names = {
         name: [f"real-{name}-{i % n}" for i in range(300)]
         for name, n in [("key", 300), ("ref", 40), ("mail", 300)]
     }
     table = patients(300, 0).assign(**names)
     metadata = describe(table, {"primary_key": "key"}, key="id", ref="id", mail="email")
-    assert b"real-" not in pickle.dumps(fitted(table, metadata, epochs=1))
+    assert b"real-" not in pickle.dumps(fit(table, metadata))
 
 
 def test_detected_metadata_does_not_spell_the_first_row():
