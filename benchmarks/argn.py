@@ -14,6 +14,7 @@ model = TabularARGN(
     tgt_encoding_types=dict.fromkeys(categorical, "TABULAR_CATEGORICAL"),
     workspace_dir=str(path.with_name("workspace")),
     random_state=0,
+    max_training_time=5,
 )
 start = time.perf_counter()
 model.fit(table)

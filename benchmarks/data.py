@@ -30,6 +30,9 @@ def load(folder: Path, name: str) -> tuple[pd.DataFrame, Metadata, str]:
     else:
         target, dropped = TABLES[name]
         table = pd.read_parquet(folder / f"{name}.parquet").drop(columns=dropped)
+    if name == "credit_card":  # Only our synthesizers read these as numbers by themselves.
+        table["Amount"] = table["Amount"].str.removeprefix("$").astype(float)
+        table["Time"] = table["Time"].str.replace(":", "").astype(int)
     table = table.sample(frac=1, random_state=0, ignore_index=True)
     return table, detect_metadata(table, verbose=False), target
 

@@ -20,7 +20,7 @@ from sdv_bitshift.table.formats import Floats
 from sdv_bitshift.table.layout import Layout, TrainingRows
 
 # Settings within the ranges of the paper's Table 6 that two cores train in minutes.
-_STEPS, _BATCH_SIZE, _RATE, _WIDTH, _DEPTH, _TIMESTEPS = 10_000, 1_024, 1e-3, 256, 4, 100
+_STEPS, _BATCH_SIZE, _RATE, _WIDTH, _DEPTH, _TIMESTEPS = 5_000, 512, 2e-3, 256, 4, 100
 _MAX_TRAINING_FEATURES = 150_000_000
 
 
