@@ -284,6 +284,25 @@ def test_constraints_and_transformers_hold_without_clipping_back():
         synthesizer.adapt(few.assign(cap=0.0))
 
 
+def test_rows_with_a_gap_or_a_stray_text_keep_their_share():
+    def table(n_rows, scale):
+        rng = np.random.default_rng(n_rows)
+        amounts = pd.Series(rng.lognormal(3, 0.3, n_rows) * scale).map("${:.2f}".format)
+        amounts[::4], amounts[1::10] = None, "n/a"
+        return pd.DataFrame(
+            {"amount": amounts, "kind": rng.choice(["a", "b"], n_rows).astype(object)}
+        )
+
+    source = table(1_000, 1).assign(key=range(1_000))
+    synthesizer = sgn(source, describe(source, key="id"), epochs=3, entity_column="key")
+    synthesizer.adapt(table(100, 10))
+    amounts = rows_of(synthesizer)["amount"]
+    assert [amounts.isna().mean(), (amounts == "n/a").mean()] == pytest.approx(
+        [0.25, 0.1], abs=0.04
+    )
+    assert amounts[amounts != "n/a"].str[1:].astype(float).dropna().between(50, 800).all()
+
+
 def test_dtypes_widen_only_as_far_as_the_new_rows_need():
     small = pd.Series(np.arange(300) % 100, dtype="int8")
     table = pd.DataFrame(

@@ -9,10 +9,10 @@ from sdv_bitshift.sgn.model import Model
 from sdv_bitshift.sgn.space import Space
 from sdv_bitshift.sgn.transfer import Transfer
 from sdv_bitshift.sgn.trial import cross_validate
+from sdv_bitshift.sgn.vetting import Vetting
 from sdv_bitshift.table.category_codec import CategoryCodec
 from sdv_bitshift.table.formats import Floats
 from sdv_bitshift.table.layout import Layout
-from sdv_bitshift.table.number_codec import NumberCodec
 
 _POOL_ROWS = 4_000
 _POOL_ROWS_PER_LABEL = 50
@@ -50,8 +50,7 @@ class Adaptation:
         self.labelling = self._learn_labelling(self.transfer, rows)
         self._scatter = None if as_published else self._scatter_of_source()
         self.mixer = Mixer(model, space, rows, self._scatter, hardware)
-        self.bounds = np.array([self._bounds(column) for column in space.free]).reshape(-1, 2)
-        """The lowest and highest cell of each free column."""
+        self.vetting = Vetting(space, layout, rows)
         tried = rows[:, rng.permutation(rows.shape[1])[:_TRIAL_ROWS]]
         fixed_share = 1.0 if as_published else None
         self.verdict = cross_validate(space, self.source, tried, self._try, fixed_share, rng)
@@ -109,18 +108,3 @@ class Adaptation:
         if labelling := self._learn_labelling(transfer, rows):
             carried[space.label, known] = labelling.label(carried[:, known], None, rng)
         return carried, mixes
-
-    def _bounds(self, column: int) -> tuple[float, float]:
-        """The source's range holds on each side where the representative rows stay within it."""
-        codec, values = self.model.layout.codecs[column], self.rows[column]
-        assert isinstance(codec, NumberCodec)
-        low, high, values = codec.lows[0], codec.highs[-1], values[~np.isnan(values)]
-        if len(values):
-            least, most = values.min(), values.max()
-            # Few rows see little of the tails.
-            reach = max(most - least, high - low) * 2 / np.sqrt(len(values))
-            floor = 0 if min(low, least) >= 0 else -np.inf
-            low = min(low, max(least - min(low - least, reach), floor))
-            high = max(high, most + min(most - high, reach))
-        limits = self.layout.formats[column].limits()
-        return tuple(self.layout.round(column, np.clip([low, high], *limits)))

@@ -17,6 +17,8 @@ from sdv_bitshift.table.codec import Features
 from sdv_bitshift.table.formats import Floats, Ints
 from sdv_bitshift.table.layout import Layout, TrainingRows
 from sdv_bitshift.table.number_codec import NumberCodec
+from sdv_bitshift.table.rules.links import Link
+from sdv_bitshift.table.rules.sums import Sum
 from sdv_bitshift.trbd.fitting import fit_model as fit_source
 from sdv_bitshift.trbd.model import Model as Source
 
@@ -70,7 +72,7 @@ class Model(Saved, kind="sgn model"):
     label: int | None
     weights: Weights
     labeller: Labeller | None
-    """None where there is no label, or where a link or rule decides it."""
+    """None where there is no label, or where a link or sum decides it."""
 
     @property
     def layout(self) -> Layout:
@@ -132,7 +134,8 @@ def fit_model(
             network, rows, labels, loss, schedule, _BATCH_SIZE, hardware, rng, verbose=verbose
         )
     labeller = None
-    tied = {column for rule in [*layout.links, *layout.rules] for column in rule.columns}
+    deciding = [rule for rule in [*layout.links, *layout.rules] if isinstance(rule, Link | Sum)]
+    tied = {column for rule in deciding for column in rule.columns}
     if label is not None and label not in tied and len(cells) > 1 and labels.any():
         steps_per_epoch = -(-layout.n_rows // BATCH_SIZE)
         steps = min(_LABELLER_STEPS, (budget.epochs or _LABELLER_STEPS) * steps_per_epoch)

@@ -53,6 +53,8 @@ class Movement:
             own, theirs = source[:, place], target[:, place]
             cause, effect = np.nan_to_num(own), np.nan_to_num(theirs, nan=float(np.nanmean(theirs)))
             slopes = cause @ np.nan_to_num(source) / (cause**2 @ ~np.isnan(source) + 1e-9) * is_open
+            # A long move would blow up a slope that is only noise.
+            slopes *= np.abs(slopes) * cause.std() > 3 * _noise(source, source)
             # A column follows unless the target's mean says that it stayed.
             shifts = _means(target)
             slopes *= (

@@ -14,8 +14,6 @@ from sdv_bitshift.table.conditions import accept_odd_rows, find_odd_rows
 from sdv_bitshift.table.draws import even_uniforms, repeat_by
 from sdv_bitshift.table.formats import Flags, Floats, Ints
 from sdv_bitshift.table.identities import join_all
-from sdv_bitshift.table.number_codec import NumberCodec
-from sdv_bitshift.table.rules.sums import Sum
 
 Given = Mapping[int, Floats]
 
@@ -81,8 +79,7 @@ class Sampler:
             cells[column] = values
         if len(carried) and not insist:
             cells[:, carried], valid[carried] = self._relabelled(cells[:, carried], given)
-        valid &= self._settle(cells, given, insist=insist)
-        return cells, valid & ~self._are_copies(cells, given)
+        return cells, valid & self._domain.vetting.settle(cells, given, insist=insist)
 
     def _relabelled(self, cells: Floats, given: Given) -> tuple[Floats, Flags]:
         """The rows with new labels, and which of them fill their place."""
@@ -139,12 +136,7 @@ class Sampler:
         asked = {column: templates[column] for column in anchors} | asked
         # New values bypass the network, so rows differ in which columns it is told.
         unknown = {column: space.is_unknown(column, values) for column, values in asked.items()}
-        patterns = join_all(
-            [
-                np.zeros(len(labels), dtype=np.int64),
-                *(flags.astype(np.int64) for flags in unknown.values()),
-            ]
-        )
+        patterns = join_all(list(np.array([0 * labels, *unknown.values()])))
         cells = np.empty((len(self._rows), len(labels)))
         for pattern in range(patterns.max() + 1):
             rows = np.flatnonzero(patterns == pattern)
@@ -170,52 +162,6 @@ class Sampler:
                 places += list(self._rng.normal(0, 3, (3, codes.max() + 1))[:, codes])
         known, asked = np.split(np.column_stack(places), [n_candidates])
         return pairwise_distances_argmin(asked, known)
-
-    def _settle(self, cells: Floats, given: Given, *, insist: bool) -> Flags:
-        """Round the cells and repair sums, in place. Says which rows are then lawful."""
-        layout, valid = self._layout, np.ones(cells.shape[1], dtype=bool)
-        bounds = {
-            c: b
-            for c, b in zip(self._space.free, self._domain.bounds, strict=True)
-            if c not in given
-        }
-        for column, (low, high) in bounds.items():
-            rounded = layout.round(column, self._snapped(column, cells[column]))
-            cells[column] = rounded.clip(low, high) if insist else rounded
-        for rule in layout.rules:
-            unknown = [column for column in rule.columns if column not in given]
-            # A total with few decimals cannot take up every sum, so each column gets its turn.
-            for column in sorted(unknown, key=bounds.__contains__)[::-1]:
-                own = cells[rule.columns]
-                if not (insist or isinstance(rule, Sum)) or (holds := rule.holds(own)).all():
-                    break
-                repaired = layout.round(column, rule.repair(own, rule.columns.index(column)))
-                cells[column] = np.where(holds, cells[column], repaired)
-        for column, (low, high) in bounds.items():
-            valid &= insist | ~((cells[column] < low) | (cells[column] > high))
-        for rule in [*layout.links, *layout.rules]:
-            valid &= rule.holds(cells[rule.columns])
-        return valid
-
-    def _snapped(self, column: int, cells: Floats) -> Floats:
-        """Where both domains have only certain values, such as codes, a cell takes the nearest."""
-        codec, own = self._space.layout.codecs[column], self._rows[column]
-        assert isinstance(codec, NumberCodec)
-        is_inside = (own > codec.lows[0]) & (own < codec.highs[-1])
-        if is_inside.any() and codec.covers(own[is_inside]).mean() < 0.9:
-            return cells
-        return codec.snap(cells)
-
-    def _are_copies(self, cells: Floats, given: Given) -> Flags:
-        """Equal rows are copies only where a column that was drawn has values of its own."""
-        rows = self._rows
-        drawn = (rows[column] for column in self._space.free if column not in given)
-        if not any(len(np.unique(values)) > 0.5 * len(values) for values in drawn):
-            return np.zeros(cells.shape[1], dtype=bool)
-        drawn_rows, real_rows = (
-            pd.util.hash_pandas_object(pd.DataFrame(part.T), index=False) for part in (cells, rows)
-        )
-        return np.isin(drawn_rows, real_rows)
 
 
 def _ranked(labels: Ints) -> pd.Index:

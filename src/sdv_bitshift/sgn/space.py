@@ -12,6 +12,7 @@ from sdv_bitshift.table.number_codec import NumberCodec
 from sdv_bitshift.table.rules.calendar import ClockTime, RealDate
 from sdv_bitshift.table.rules.links import Link
 from sdv_bitshift.table.scales import Scale
+from sdv_bitshift.table.strays import FormatWithStrays
 
 _FEW_VALUES = 12
 _SPIKE_SHARE = 0.15
@@ -38,6 +39,8 @@ class Space:
         for column, codec in enumerate(layout.codecs[: len(both)]):
             if isinstance(codec, NumberCodec) and column not in tied:
                 spikes = np.intersect1d(_common(pool[column]), rows[column])
+                if isinstance(format_ := layout.formats[column], FormatWithStrays):
+                    spikes = np.union1d(spikes, format_.stray_cells)
                 values = both[column][~np.isin(both[column], spikes) & ~np.isnan(both[column])]
                 if len(np.unique(values)) > _FEW_VALUES:
                     self._scales[column], self._spikes[column] = Scale.learn(values), spikes

@@ -162,10 +162,20 @@ class SGNSynthesizer(BaseSynthesizer):
         self._return_to_source()
         return super().preprocess(data)
 
+    def add_constraints(self, constraints: list[Any]) -> None:
+        """Add SDV constraints. They take effect at the next ``fit``."""
+        self._set_domain_aside()
+        super().add_constraints(constraints)
+
+    def update_transformers(self, *arguments: Any, **options: Any) -> None:
+        """Change transformers, as in SDV. They take effect at the next ``fit``."""
+        self._set_domain_aside()
+        super().update_transformers(*arguments, **options)
+
     def __getstate__(self) -> dict[str, Any]:
         saved = object.__new__(type(self))
-        saved.__dict__ = self.__dict__ | self._source_parts
-        saved._adaptation, saved._representative, saved._source_parts = None, None, {}
+        saved.__dict__.update(self.__dict__)
+        saved._set_domain_aside()
         return BaseSynthesizer.__getstate__(saved)
 
     @property
@@ -212,9 +222,13 @@ class SGNSynthesizer(BaseSynthesizer):
         if self._adaptation is None and self._label_shares is not None:
             self._adaptation = self._learn_domain(None, self._label_shares)
 
-    def _return_to_source(self) -> None:
+    def _set_domain_aside(self) -> None:
+        """Drop all that came from the new rows, but remember not to sample without them."""
         self.__dict__.update(self._source_parts)
         self._adaptation, self._representative, self._source_parts = None, None, {}
+
+    def _return_to_source(self) -> None:
+        self._set_domain_aside()
         self._follows_rows, self._label_shares = False, None
 
     def _learn_domain(

@@ -24,6 +24,10 @@ class FormatWithStrays(Format, kind="format with strays"):
         floor = -(10.0 ** np.ceil(np.log10(2 * np.nanmax(np.abs(cells)) + 1)))
         return cls(numbers, np.array(sorted(strays), dtype=object), float(floor))
 
+    @property
+    def stray_cells(self) -> Floats:
+        return self.floor - np.arange(len(self.strays), dtype=np.float64)
+
     def read(self, column: pd.Series) -> Floats:
         places = pd.Index(self.strays).get_indexer(column.astype(object))
         return np.where(
