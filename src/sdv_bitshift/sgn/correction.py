@@ -8,7 +8,7 @@ from scipy.special import log_softmax, softmax
 
 from sdv_bitshift.table.formats import Floats
 
-_OPINION_VARIANCE = 0.25
+_OPINION_VARIANCE = 0.1
 _INTERCEPT_VARIANCE = 4.0
 _CAUTION = 2.0
 """A feature gets a coefficient only where its squared score is above this. Chance gives 1."""

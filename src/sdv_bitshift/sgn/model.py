@@ -139,7 +139,7 @@ def fit_model(
     if label is not None and label not in tied and len(cells) > 1 and labels.any():
         steps_per_epoch = -(-layout.n_rows // BATCH_SIZE)
         steps = min(_LABELLER_STEPS, (budget.epochs or _LABELLER_STEPS) * steps_per_epoch)
-        schedule = Schedule(steps, 20, True, weight_decay=0.2, deadline=budget.deadline, rate=6e-3)
+        schedule = Schedule(steps, 50, False, weight_decay=0.5, deadline=budget.deadline, rate=6e-3)
         options = table.groups[chosen], schedule, hardware, rng
         labeller = Labeller.fit(layout, label, cells, *options, verbose=verbose)
     budget = replace(budget, effort=_SOURCE_EFFORT, depth=1)

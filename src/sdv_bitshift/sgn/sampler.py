@@ -4,16 +4,15 @@ from collections.abc import Callable, Mapping
 from typing import cast
 
 import numpy as np
-import pandas as pd
 from sklearn.metrics import pairwise_distances_argmin
 
 from sdv_bitshift.sgn.adaptation import Adaptation
 from sdv_bitshift.sgn.core import pick_by_label
+from sdv_bitshift.sgn.source_rows import deal, draw_given, draw_labelled
 from sdv_bitshift.table.codec import find_places, sorted_codes
 from sdv_bitshift.table.conditions import accept_odd_rows, find_odd_rows
 from sdv_bitshift.table.draws import even_uniforms, repeat_by
 from sdv_bitshift.table.formats import Flags, Floats, Ints
-from sdv_bitshift.table.identities import join_all
 
 Given = Mapping[int, Floats]
 
@@ -94,7 +93,7 @@ class Sampler:
         if not (is_free and space.has_classes):
             return cells, valid
         # Each place wants a certain label, so the rows are dealt out again.
-        places = _ranked(space.labels(cells)).get_indexer(_ranked(wanted))
+        places = deal(wanted, space.labels(cells))
         return cells[:, places], places >= 0
 
     def _choose_parents(self, labels: Ints, given: Given) -> tuple[Ints, Flags]:
@@ -134,18 +133,10 @@ class Sampler:
             back = transfer.move_back(moved)
             asked = {column: self._layout.round(column, back[column]) for column in given}
         asked = {column: templates[column] for column in anchors} | asked
-        # New values bypass the network, so rows differ in which columns it is told.
-        unknown = {column: space.is_unknown(column, values) for column, values in asked.items()}
-        patterns = join_all(list(np.array([0 * labels, *unknown.values()])))
-        cells = np.empty((len(self._rows), len(labels)))
-        for pattern in range(patterns.max() + 1):
-            rows = np.flatnonzero(patterns == pattern)
-            told = {c: values[rows] for c, values in asked.items() if not unknown[c][rows[0]]}
-            drawn = self._domain.model.source.draft(
-                len(rows), told, self._domain.hardware, self._rng
-            )
-            cells[:, rows] = drawn[: len(cells)]
-        return cells
+        source, options = self._domain.model.source, (self._domain.hardware, self._rng)
+        if space.label is not None and space.has_classes and not set(given) - {space.label}:
+            return draw_labelled(source, space.label, asked, *options)
+        return draw_given(source, len(labels), asked, *options)
 
     def _nearest(self, candidates: Floats, given: Given) -> Ints:
         """For each row, a candidate that is near in the given columns. Ties fall at random."""
@@ -162,8 +153,3 @@ class Sampler:
                 places += list(self._rng.normal(0, 3, (3, codes.max() + 1))[:, codes])
         known, asked = np.split(np.column_stack(places), [n_candidates])
         return pairwise_distances_argmin(asked, known)
-
-
-def _ranked(labels: Ints) -> pd.Index:
-    """A key for each row: its label, and how many rows before it have that label."""
-    return pd.Index(pd.Series(labels).groupby(labels).cumcount() + labels * len(labels))

@@ -5,7 +5,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from sdv_bitshift.table.codec import find_places, sorted_codes
-from sdv_bitshift.table.formats import Flags, Floats, Ints
+from sdv_bitshift.table.formats import Floats, Ints
 from sdv_bitshift.table.identities import MIN_IDENTITIES
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.number_codec import NumberCodec
@@ -103,10 +103,6 @@ class Space:
             named, others = self._repeated[column], self.layout.codecs[column].classes(cells) + 1
         places = find_places(np.append(named, np.inf), cells)
         return np.where(places >= 0, places, len(named) + others)
-
-    def is_unknown(self, column: int, cells: Floats) -> Flags:
-        """Whether the source model cannot be told of these cells."""
-        return self.layout.codecs[column].classes(cells) < 0
 
     def predictors(self, cells: Floats) -> Floats:
         """``(n_rows, n_predictors)`` for the label, standardised on the representative rows."""

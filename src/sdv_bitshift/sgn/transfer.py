@@ -56,10 +56,9 @@ class Transfer:
         space, rows = self._space, self._rows
         is_new = np.zeros(rows.shape, dtype=bool)
         for column, states in target.items():
-            counts = np.bincount(states)
+            counts, codec = np.bincount(states), space.layout.codecs[column]
             in_pool = np.bincount(source[column], minlength=len(counts))[: len(counts)]
-            is_new[column] = (in_pool < counts / 4)[states] | space.is_unknown(column, rows[column])
-            codec = space.layout.codecs[column]
+            is_new[column] = (in_pool < counts / 4)[states] | (codec.classes(rows[column]) < 0)
             if column in space.free:
                 is_new[column] &= np.isnan(space.level(column, rows[column]))
             elif isinstance(codec, NumberCodec):
