@@ -19,7 +19,9 @@ def main(folder: Path, names: list[str]) -> None:
         described = metadata.tables["table"].columns
         categorical = [c for c in table if described[c]["sdtype"] != "numerical" and c != target]
         print(name, "real categories", real[categorical].nunique().to_dict())
-        boosting = CatBoostRegressor if table[target].dtype.kind == "f" else CatBoostClassifier
+        boosting = (
+            CatBoostRegressor if described[target]["sdtype"] == "numerical" else CatBoostClassifier
+        )
         catboost = boosting(
             iterations=350, verbose=False, allow_writing_files=False, thread_count=1
         )

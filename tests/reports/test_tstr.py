@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
@@ -164,3 +164,9 @@ def test_bad_input_is_named():
         TSTRReport("plan", "oracle")
     with pytest.raises(ValueError, match="not been generated"):
         TSTRReport("plan").get_score()
+
+
+def test_a_learner_of_the_wrong_kind_is_named():
+    table = customers(200)
+    with pytest.raises(ValueError, match="is a regressor"):
+        TSTRReport("plan", Ridge()).generate(table, table, describe(table), customers(200, seed=1))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
@@ -138,6 +138,9 @@ def build_estimator(learner: Any, is_regression: bool, seed: int) -> Any:
         _, classifier, regressor, settings = _LEARNERS[learner]
         cls = getattr(_module_of(learner), regressor if is_regression else classifier)
         return cls(random_state=seed, **settings)
+    if (is_classifier if is_regression else is_regressor)(learner):
+        kinds = ("classifier", "numerical") if is_regression else ("regressor", "made of classes")
+        raise ValueError("The 'learner' is a {}, but the target is {}.".format(*kinds))
     model = clone(learner)
     unseeded = [
         k for k, v in model.get_params().items() if k.endswith("random_state") and v is None

@@ -14,11 +14,12 @@ class ResBitEmbedding(nn.Module):
     Args:
         num_classes: Indices run from 0 to one less than this.
 
-    >>> embedding = ResBitEmbedding(50)
-    >>> embedding.num_bits
-    11
-    >>> embedding(torch.tensor([38]))
-    tensor([[1., 1., 1., 1., 1., 0., 1., 1., 1., 0., 0.]])
+    Examples:
+        >>> embedding = ResBitEmbedding(50)
+        >>> embedding.num_bits
+        11
+        >>> embedding(torch.tensor([38]))
+        tensor([[1., 1., 1., 1., 1., 0., 1., 1., 1., 0., 0.]])
     """
 
     codes: Tensor
@@ -42,12 +43,13 @@ class ResBitLoss(nn.Module):
     Args:
         num_classes: Labels run from 0 to one less than this.
 
-    >>> loss = ResBitLoss(50)
-    >>> logits = 20 * ResBitEmbedding(50)(torch.tensor([38, 2])) - 10
-    >>> loss.decode(logits)
-    tensor([38,  2])
-    >>> bool(loss(logits, torch.tensor([38, 2])) < 0.001)
-    True
+    Examples:
+        >>> loss = ResBitLoss(50)
+        >>> logits = 20 * ResBitEmbedding(50)(torch.tensor([38, 2])) - 10
+        >>> loss.decode(logits)
+        tensor([38,  2])
+        >>> bool(loss(logits, torch.tensor([38, 2])) < 0.001)
+        True
     """
 
     def __init__(self, num_classes: int) -> None:

@@ -34,12 +34,13 @@ class TSTRReport(BaseReport):
             ``"decision_tree"``, ``"mlp"``, ``"linear"``, or a scikit-learn estimator.
         random_state: The seed of the learner and of the bootstrap.
 
-    >>> table = pd.DataFrame({"x": np.arange(600) % 30, "y": np.arange(600) % 30 > 9})
-    >>> metadata = {"columns": {"x": {"sdtype": "numerical"}, "y": {"sdtype": "boolean"}}}
-    >>> report = TSTRReport(target="y")
-    >>> report.generate(table[:200], table[200:400], metadata, table[400:], verbose=False)
-    >>> report.get_score()
-    1.0
+    Examples:
+        >>> table = pd.DataFrame({"x": np.arange(600) % 30, "y": np.arange(600) % 30 > 9})
+        >>> metadata = {"columns": {"x": {"sdtype": "numerical"}, "y": {"sdtype": "boolean"}}}
+        >>> report = TSTRReport(target="y")
+        >>> report.generate(table[:200], table[200:400], metadata, table[400:], verbose=False)
+        >>> report.get_score()
+        1.0
     """
 
     def __init__(self, target: str, learner: Any = "boosting", random_state: int = 0) -> None:

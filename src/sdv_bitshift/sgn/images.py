@@ -33,12 +33,13 @@ class SGNImageGenerator:
         enable_gpu: Use a CUDA device if there is one.
         random_state: The seed of fitting and generating.
 
-    >>> images = np.random.default_rng(0).integers(0, 256, (40, 8, 8), dtype=np.uint8)
-    >>> labels = np.arange(40) % 2
-    >>> generator = SGNImageGenerator(steps=5).fit(images, labels)
-    >>> new_images, new_labels = generator.generate(np.rot90(images, axes=(1, 2)), labels, 100)
-    >>> new_images.shape, new_images.dtype
-    ((100, 8, 8), dtype('uint8'))
+    Examples:
+        >>> images = np.random.default_rng(0).integers(0, 256, (40, 8, 8), dtype=np.uint8)
+        >>> labels = np.arange(40) % 2
+        >>> generator = SGNImageGenerator(steps=5).fit(images, labels)
+        >>> new_images, new_labels = generator.generate(np.rot90(images, axes=(1, 2)), labels, 100)
+        >>> new_images.shape, new_images.dtype
+        ((100, 8, 8), dtype('uint8'))
     """
 
     def __init__(

@@ -33,10 +33,11 @@ def detect_metadata(data: Tables, *, verbose: bool = True) -> Metadata:
         data: A DataFrame, which gets the name ``"table"``, or SDV's dict of one.
         verbose: Print what was changed, and what stays anonymised.
 
-    >>> table = pd.DataFrame({"city": ["Oslo", "Rome"] * 10, "email": ["a@example.org"] * 20})
-    >>> metadata = detect_metadata(table)
-    Changed 'city' from city to categorical: its places repeat.
-    Anonymised: 'email' (email).
+    Examples:
+        >>> table = pd.DataFrame({"city": ["Oslo", "Rome"] * 10, "email": ["a@example.org"] * 20})
+        >>> metadata = detect_metadata(table)
+        Changed 'city' from city to categorical: its places repeat.
+        Anonymised: 'email' (email).
     """
     name = next(iter(data), "table") if isinstance(data, dict) else "table"
     table = only_table(data, name)

@@ -56,14 +56,15 @@ class SGNSynthesizer(BaseSynthesizer):
 
     The other arguments are those of ``TRBDSynthesizer``.
 
-    >>> rng = np.random.default_rng(0)
-    >>> source = pd.DataFrame({"kind": ["a", "b"] * 200, "size": rng.normal(10, 1, 400)})
-    >>> metadata = Metadata.detect_from_dataframes({"beans": source})
-    >>> synthesizer = SGNSynthesizer(metadata, target="kind", random_state=0)
-    >>> synthesizer.fit(source)
-    >>> synthesizer.adapt(source[:50].assign(size=rng.normal(30, 1, 50)))
-    >>> round(synthesizer.sample(1_000)["beans"]["size"].mean())
-    30
+    Examples:
+        >>> rng = np.random.default_rng(0)
+        >>> source = pd.DataFrame({"kind": ["a", "b"] * 200, "size": rng.normal(10, 1, 400)})
+        >>> metadata = Metadata.detect_from_dataframes({"beans": source})
+        >>> synthesizer = SGNSynthesizer(metadata, target="kind", random_state=0)
+        >>> synthesizer.fit(source)
+        >>> synthesizer.adapt(source[:50].assign(size=rng.normal(30, 1, 50)))
+        >>> round(synthesizer.sample(1_000)["beans"]["size"].mean())
+        30
     """
 
     def __init__(

@@ -47,12 +47,13 @@ class TRBDSynthesizer(BaseSynthesizer):
         depth: The number of residual blocks, or of layers in the paper's network.
         timesteps: The steps of the paper's diffusion.
 
-    >>> table = pd.DataFrame({"plan": ["free", "paid"] * 50, "visits": range(100)})
-    >>> metadata = Metadata.detect_from_dataframes({"users": table}, infer_keys=None)
-    >>> synthesizer = TRBDSynthesizer(metadata, random_state=0)
-    >>> synthesizer.fit(table)
-    >>> synthesizer.sample(1_000)["users"].shape
-    (1000, 2)
+    Examples:
+        >>> table = pd.DataFrame({"plan": ["free", "paid"] * 50, "visits": range(100)})
+        >>> metadata = Metadata.detect_from_dataframes({"users": table}, infer_keys=None)
+        >>> synthesizer = TRBDSynthesizer(metadata, random_state=0)
+        >>> synthesizer.fit(table)
+        >>> synthesizer.sample(1_000)["users"].shape
+        (1000, 2)
     """
 
     def __init__(

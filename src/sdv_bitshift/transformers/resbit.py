@@ -23,20 +23,21 @@ class ResBitEncoder(BaseTransformer):
     Args:
         order: The categories, in the order in which to number them. By default they are sorted.
 
-    >>> table = pd.DataFrame({"size": ["S", "L", "M", None]})
-    >>> encoder = ResBitEncoder(order=["S", "M", "L"])
-    >>> bits = encoder.fit_transform(table, "size")
-    >>> bits
-       size.bit0  size.bit1
-    0        0.0        0.0
-    1        1.0        0.0
-    2        0.0        1.0
-    3        1.0        1.0
-    >>> encoder.reverse_transform(bits * 0.8 + 0.1)["size"].tolist()
-    ['S', 'L', 'M', nan]
-    >>> ResBitEncoder(order=["S", "M"]).fit(table, "size")
-    Traceback (most recent call last):
-    rdt.errors.TransformerInputError: Column 'size' has values that are not in 'order': ['L'].
+    Examples:
+        >>> table = pd.DataFrame({"size": ["S", "L", "M", None]})
+        >>> encoder = ResBitEncoder(order=["S", "M", "L"])
+        >>> bits = encoder.fit_transform(table, "size")
+        >>> bits
+           size.bit0  size.bit1
+        0        0.0        0.0
+        1        1.0        0.0
+        2        0.0        1.0
+        3        1.0        1.0
+        >>> encoder.reverse_transform(bits * 0.8 + 0.1)["size"].tolist()
+        ['S', 'L', 'M', nan]
+        >>> ResBitEncoder(order=["S", "M"]).fit(table, "size")
+        Traceback (most recent call last):
+        rdt.errors.TransformerInputError: Column 'size' has values that are not in 'order': ['L'].
     """
 
     INPUT_SDTYPE = "categorical"
