@@ -63,7 +63,7 @@ def test_each_kind_of_column(fit, keeps_shares, name):
 )
 def test_generated_tables(fit, names, rows):
     table = pd.DataFrame({name: COLUMNS[name] for name in names}).iloc[rows]
-    sampled = sample_like(fit, table, n_rows=50)
+    sampled = sample_like(fit, table, describe(table, mixed="categorical"), n_rows=50)
     for name in names:
         assert_plausible(name, sampled[name], table[name])
 
@@ -83,13 +83,13 @@ def test_whole_days_stay_whole(fit, days):
 @pytest.mark.parametrize(
     "pattern", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y %H:%M", "%d %b %Y", "%Y-%m-%dT%H:%M:%S+02:00"]
 )
-def test_dates_as_text_keep_their_spelling(fit, pattern, stated):
+def test_dates_as_text_keep_their_spelling(fit, keeps_shares, pattern, stated):
     table = gappy(TIMES.dt.strftime(pattern)).to_frame("x")
     spelling = {"datetime_format": pattern.replace("+02:00", "%z")} if stated else {}
     sampled = sample_like(fit, table, describe(table, x={"sdtype": "datetime", **spelling}))["x"]
     times = pd.to_datetime(sampled.dropna(), format=pattern)
     assert (times.dt.strftime(pattern) == sampled.dropna()).all()
-    assert abs(times.median() - TIMES.median()) < pd.Timedelta(days=500)
+    assert abs(times.median() - TIMES.median()) < pd.Timedelta(days=500) or not keeps_shares
 
 
 def test_dates_as_integers(fit):

@@ -20,7 +20,7 @@ from sdv_bitshift.table.number_codec import NumberCodec
 from sdv_bitshift.trbd.network import Network
 
 BATCH_SIZE = 256
-_WIDTH, _DEPTH = 48, 1
+_WIDTH, _DEPTH = 48, 2
 
 
 @dataclass(eq=False)

@@ -76,10 +76,11 @@ class Denoiser:
         """The embedding ``(n_rows, width)`` of rows in which every field is masked."""
         return self._network.start.repeat(n_rows, 1)
 
-    def reveal(self, hidden: Tensor, field: int, cells: Floats) -> None:
+    def reveal(self, hidden: Tensor, field: int, cells: Floats, sign: int = 1) -> None:
+        """With a ``sign`` of -1, mask the field again."""
         start, stop = self.plan.feature_starts[field : field + 2]
         features = self.hardware.tensor(self.plan.features(field, cells))
-        hidden.addmm_(features, self._network.embedding[start:stop])
+        hidden.addmm_(features, self._network.embedding[start:stop], alpha=sign)
 
     def draw(
         self,
@@ -110,6 +111,13 @@ class Denoiser:
             drawn.append((classes, positions))
         classes, positions = (torch.cat(part).cpu() for part in zip(*drawn, strict=True))
         return classes.numpy(), positions.double().numpy()
+
+    def chance_of(self, hidden: Tensor, field: int, cells: Floats) -> np.ndarray:
+        """The chance of each row's class in a known field, judged by all its other known fields."""
+        self.reveal(hidden := hidden.clone(), field, cells, -1)
+        chances = torch.cat([forecast.chances().T for forecast in self.forecasts(hidden, field)])
+        classes = self.hardware.tensor(self.plan.layout.codecs[field].classes(cells))
+        return chances.gather(1, classes[:, None])[:, 0].cpu().numpy()
 
     def forecasts(self, hidden: Tensor, field: int) -> Iterator[Forecast]:
         for chunk in hidden.split(self.hardware.chunk_rows):

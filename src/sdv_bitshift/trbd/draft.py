@@ -15,6 +15,7 @@ from sdv_bitshift.table.rules.rule import Rule
 from sdv_bitshift.trbd.denoiser import Denoiser, Forecast
 
 _REDRAWS = 8
+_STRAY_ODDS = 0.03
 
 
 class Licence(IntEnum):
@@ -76,6 +77,19 @@ class Draft:
             self._repair(rules, field, rows)
         self.valid[rows] &= self._keep(rules, rows)
         self._reveal(fresh)
+
+    def reject_strays(self, field: int) -> None:
+        """Reject finished rows that, to the network, all but rule out their one given value.
+
+        It knows a field from the rest better than the rest from one field. Of rows that truly
+        follow the value, at most ``_STRAY_ODDS`` can fail this test.
+        """
+        codec = self._layout.codecs[field]
+        if field in self._denoiser.plan.outputs:
+            chances = self._denoiser.chance_of(self.hidden, field, self.cells[field])
+            self.valid &= (
+                chances > _STRAY_ODDS * codec.class_shares[codec.classes(self.cells[field])]
+            )
 
     def _draw(self, field: int, rows: Ints, forecasts: Iterable[Forecast]) -> None:
         codec = self._layout.codecs[field]

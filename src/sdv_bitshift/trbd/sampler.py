@@ -71,6 +71,8 @@ class Sampler:
                 break
             if report:
                 report(len(rows) / len(self._denoiser.plan.order))
+        if len(given) == 1 and licence == Licence.NONE:
+            draft.reject_strays(*given)
         valid = draft.valid | (licence == Licence.LOOSE_LINKS)
         self._cells[:, tried[valid]] = draft.cells[:, valid]
         return rows[~valid.reshape(copies, -1).any(axis=0)]
