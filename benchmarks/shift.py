@@ -133,7 +133,7 @@ METHODS = {
     # Eight epochs train the autoencoder in full, which is all that this recipe samples with.
     **{
         f"paper{eta}": partial(sgn, recipe="paper", eta=eta, epochs=8)
-        for eta in (0, 0.5, 0.9, 0.99)
+        for eta in (0, 0.5, 0.75, 0.9, 0.99)
     },
     "TVAE": partial(peer, TVAESynthesizer),
     "CTGAN50": partial(peer, CTGANSynthesizer, epochs=50),

@@ -85,7 +85,7 @@ class SGNSynthesizer(BaseSynthesizer):
         entity_column: str | None = None,
         recipe: str = "default",
         spec: str = "normspec",
-        eta: float = 0.9,
+        eta: float = 0.75,
         length_jitter: float = 0.1,
         latent_size: int | None = None,
     ) -> None:
