@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from rdt.transformers import LabelEncoder, OneHotEncoder
-from sdmetrics.single_column import KSComplement, TVComplement
+from sdmetrics.single_column import KSComplement
 from sdv.metadata import Metadata
 from sdv.sampling import Condition
 from sdv.utils import load_synthesizer
@@ -57,14 +57,18 @@ def fitted(table: pd.DataFrame) -> TRBDSynthesizer:
     return synthesizer
 
 
+def shape(real: pd.Series, sampled: pd.Series) -> float:
+    if real.dtype != object:
+        return KSComplement.compute(real, sampled)
+    first, second = (column.value_counts(normalize=True) for column in (real, sampled))
+    return 1 - first.sub(second, fill_value=0).abs().sum() / 2
+
+
 def fit_and_sample(table: pd.DataFrame) -> None:
     rows = timed("sample", fitted(table).sample, min(len(table), 1_000_000 * 5 // table.shape[1]))[
         "t"
     ]
-    measures = {
-        name: TVComplement if table[name].dtype == object else KSComplement for name in table
-    }
-    worst = min(measure.compute(table[name], rows[name]) for name, measure in measures.items())
+    worst = min(shape(table[name], rows[name]) for name in table)
     print(f"{len(rows):,} rows, worst column shape {worst:.3f}")
 
 

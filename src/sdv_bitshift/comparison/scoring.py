@@ -4,10 +4,11 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from sdmetrics.single_column import KSComplement, TVComplement
+from sdmetrics.single_column import KSComplement
 
 from sdv_bitshift.evaluation.cells import Cells, are_found, row_numbers
 from sdv_bitshift.evaluation.resemblance import closeness, coverage, detection
+from sdv_bitshift.table.formats import Ints
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.rules.links import Link
 
@@ -46,7 +47,8 @@ def share_breaking_rules(layout: Layout, table: pd.DataFrame) -> float:
 
 def _shape(cells: Cells, synthetic: pd.DataFrame, name: str) -> float:
     if name in cells.categories:
-        return TVComplement.compute(cells.real[name], synthetic[name])
+        # SDMetrics' TVComplement gives the same, in time that is quadratic in the categories.
+        return _overlap(*(rows[name].to_numpy(np.int64) for rows in (cells.real, synthetic)))
     # SDMetrics would drop missing values, and so pass a table that has too many.
     real, sampled = (rows[name].fillna(-np.inf) for rows in (cells.real, synthetic))
     return KSComplement.compute(real, sampled)
@@ -66,13 +68,15 @@ def _trends(cells: Cells, synthetic: pd.DataFrame, seed: int) -> float:
             scores.append(1 - abs(real - sampled) / 2)
         else:
             binned = pair.apply(lambda c: c if c.name in cells.categories else _bins(c, n_real))
-            [codes] = row_numbers(binned)
-            real, sampled = (
-                np.bincount(part, minlength=codes.max() + 1) / len(part)
-                for part in np.split(codes, [n_real])
-            )
-            scores.append(1 - np.abs(real - sampled).sum() / 2)
+            scores.append(_overlap(*row_numbers(binned[:n_real], binned[n_real:])))
     return float(np.mean(scores)) if scores else np.nan
+
+
+def _overlap(real: Ints, synthetic: Ints) -> float:
+    """One less the total variation between two samples of codes."""
+    size = max(real.max(), synthetic.max()) + 1
+    shares = (np.bincount(codes, minlength=size) / len(codes) for codes in (real, synthetic))
+    return float(np.minimum(*shares).sum())
 
 
 def _bins(column: pd.Series, n_real: int) -> pd.Series:
