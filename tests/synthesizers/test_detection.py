@@ -48,3 +48,9 @@ def test_places_that_single_people_out_stay_anonymised(capsys):
     table = pd.DataFrame({"city": [f"City {number // 2 * (number % 2)}" for number in range(100)]})
     assert detect_metadata(table, verbose=False).tables["table"].columns["city"]["sdtype"] == "city"
     assert capsys.readouterr().out == ""
+
+
+def test_a_flag_with_a_personal_title_is_not_anonymised():
+    table = pd.DataFrame({"voice_mail_plan": ["yes", "no"] * 10, "email": ["a@b.org", "no"] * 10})
+    columns = detect_metadata(table, verbose=False).tables["table"].columns
+    assert [column["sdtype"] for column in columns.values()] == ["categorical", "email"]

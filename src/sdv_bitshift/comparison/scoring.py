@@ -1,5 +1,6 @@
 """Every score of a synthetic table but its utility."""
 
+import warnings
 from itertools import combinations
 
 import numpy as np
@@ -51,7 +52,9 @@ def _shape(cells: Cells, synthetic: pd.DataFrame, name: str) -> float:
         return _overlap(*(rows[name].to_numpy(np.int64) for rows in (cells.real, synthetic)))
     # SDMetrics would drop missing values, and so pass a table that has too many.
     real, sampled = (rows[name].fillna(-np.inf) for rows in (cells.real, synthetic))
-    return KSComplement.compute(real, sampled)
+    with warnings.catch_warnings():  # About the p-value, which is not used.
+        warnings.filterwarnings("ignore", "ks_2samp: Exact")
+        return KSComplement.compute(real, sampled)
 
 
 def _trends(cells: Cells, synthetic: pd.DataFrame, seed: int) -> float:

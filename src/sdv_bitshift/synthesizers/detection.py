@@ -20,6 +20,7 @@ _MAX_LONELY_CODES = 0.1
 _MIN_CODES = 32
 _CODE_NAME = re.compile(r"(^|[\W_])(zip|code|postal|sku)($|[\W_])", re.IGNORECASE)
 _SAMPLE_ROWS = 100_000
+_ANSWERS = {"yes", "no", "y", "n", "true", "false", "0", "1"}
 
 
 def detect_metadata(data: Tables, *, verbose: bool = True) -> Metadata:
@@ -76,6 +77,9 @@ def _correction(
     column = table[name].dropna()
     if column.empty:
         return None
+    is_anonymised = sdtype not in MODELLED_SDTYPES and sdtype != "id"
+    if is_anonymised and {str(value).lower() for value in column.unique()} <= _ANSWERS:
+        return {"sdtype": "categorical"}, "it only says yes or no"
     if sdtype in PLACE_SDTYPES and _lonely_share(column) <= _MAX_LONELY_PLACES:
         return {"sdtype": "categorical"}, "its places repeat"
     if sdtype == "numerical" and _is_code(table, name):
