@@ -15,7 +15,7 @@ print(synthesizer.get_learned_rules()[["Rule", "Exceptions"]].to_string(index=Fa
 print(synthesizer.sample(100_000)["flights"].head(10).to_string(index=False), "\n")
 
 # The limits keep this short. CTGAN and TVAE need far more time, and their rows say so.
-comparison = compare(flights, metadata, target="arr_delay", time_limit=20, memory_limit_mb=4_000)
+comparison = compare(flights, metadata, target="arr_delay", time_limit=40, memory_limit_mb=4_000)
 print(comparison)
 comparison.save_html("comparison.html")
 print("\nOpen comparison.html in a browser for the plots.")

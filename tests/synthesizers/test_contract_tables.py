@@ -36,6 +36,7 @@ def sample_like(fit, table, metadata=None, n_rows=600):
 
 
 def assert_plausible(name, sampled, real):
+    real = real.dt.floor("us") if name == "nanoseconds" else real  # The documented resolution.
     # In a few rows, codes that do not repeat cannot be told from quantities.
     if name in CATEGORIES and (name != "huge codes" or len(real) >= N):
         assert set(sampled.dropna()) <= set(real.dropna())
