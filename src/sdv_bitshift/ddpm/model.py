@@ -13,7 +13,13 @@ from sdv_bitshift.ddpm.coordinates import LIMIT, Bits, Quantiles, coordinates_of
 from sdv_bitshift.ddpm.diffusion import Diffusion
 from sdv_bitshift.ddpm.network import Network
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.nn.training import MAX_HELD_OUT_ROWS, Budget, split_rows, train
+from sdv_bitshift.nn.training import (
+    MAX_HELD_OUT_ROWS,
+    MAX_TRAINING_FEATURES,
+    Budget,
+    split_rows,
+    train,
+)
 from sdv_bitshift.nn.weights import Weights, as_arrays
 from sdv_bitshift.saved import Saved
 from sdv_bitshift.table.formats import Floats
@@ -21,7 +27,6 @@ from sdv_bitshift.table.layout import Layout, TrainingRows
 
 # Settings within the ranges of the paper's Table 6 that two cores train in minutes.
 _STEPS, _BATCH_SIZE, _RATE, _WIDTH, _DEPTH, _TIMESTEPS = 5_000, 512, 2e-3, 256, 4, 100
-_MAX_TRAINING_FEATURES = 150_000_000
 
 
 @dataclass(eq=False)
@@ -78,7 +83,7 @@ def fit_model(
 ) -> Model:
     coders, timesteps = list(map(coordinates_of, layout.codecs)), timesteps or _TIMESTEPS
     n_features, batch_size = sum(coder.width for coder in coders), budget.batch_size or _BATCH_SIZE
-    held_out, training = split_rows(table.groups, _MAX_TRAINING_FEATURES // n_features, rng)
+    held_out, training = split_rows(table.groups, MAX_TRAINING_FEATURES // n_features, rng)
     steps_per_epoch = math.ceil(layout.n_rows / batch_size)
     schedule = budget.schedule(_STEPS, 250, steps_per_epoch, weight_decay=0.0, rate=_RATE)
     generator, device = hardware.generator(rng), hardware.device

@@ -37,7 +37,7 @@ class Adaptation:
     ) -> None:
         """``layout`` is widened for ``rows``, which may be none. ``shares`` are by label cell."""
         self.model, self.layout, self.rows, self.hardware = model, layout, rows, hardware
-        self._as_published, self._rng = as_published, rng
+        self._rng = rng
         self.source = self._draw_source(_POOL_ROWS, {})
         pool = np.hstack([self.source, self._draw_every_label()])
         self.space = space = Space(model.layout, model.label, pool, rows)

@@ -24,14 +24,14 @@ class Mixer:
     ) -> None:
         self._model, self._space, self._hardware = model, space, hardware
         self._rows, self._scatter = rows, scatter
-        self._levels, self._features = space.levels(rows), model.inputs(rows)
-        self._latents = model.encode(self._features, hardware)
+        self._levels, features = space.levels(rows), model.inputs(rows)
+        self._latents = model.encode(features, hardware)
         self._labels = space.labels(rows)
-        self._lost = np.zeros_like(self._features)
+        self._lost = np.zeros_like(features)
         if scatter is None:
             self._labels = similarity_labels(model.layout, model.label, rows)
         else:
-            self._lost = self._features - model.decode(self._latents, hardware)
+            self._lost = features - model.decode(self._latents, hardware)
 
     def mix(self, parents: Ints, rng: np.random.Generator) -> Floats:
         """A row for each of these representative rows, ``(n_columns, n_rows)``."""

@@ -1,10 +1,9 @@
 """Remove the small errors that training leaves in each field's marginal distribution."""
 
 import numpy as np
-import torch
 
 from sdv_bitshift.table.formats import Floats
-from sdv_bitshift.trbd.denoiser import Denoiser
+from sdv_bitshift.trbd.denoiser import Denoiser, class_chances
 from sdv_bitshift.trbd.draft import Draft
 
 _MAX_BOOST = 30.0
@@ -19,7 +18,7 @@ def calibrate(denoiser: Denoiser, n_rows: int, rng: np.random.Generator) -> list
         forecasts = None
         if field not in layout.link_of_field:
             forecasts = list(denoiser.forecasts(draft.hidden, field))
-            chances = torch.cat([forecast.chances().T for forecast in forecasts]).cpu().numpy()
+            chances = class_chances(forecasts).cpu().numpy()
             boosts[field] = _fit_boosts(chances, layout.codecs[field].class_shares)
         draft.unmask(field, forecasts)
     return boosts

@@ -47,6 +47,11 @@ class Forecast:
         return by_part.gather(0, part[None])[0].clamp(0, 1)
 
 
+def class_chances(forecasts: Iterable[Forecast]) -> Tensor:
+    """Each class's probability, ``(n_rows, n_classes)``."""
+    return torch.cat([forecast.chances().T for forecast in forecasts])
+
+
 def _pick(weights: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
     """Invert each row's distribution: the option that is hit, and how far into it."""
     above = weights.cumsum(0)
@@ -115,7 +120,7 @@ class Denoiser:
     def chance_of(self, hidden: Tensor, field: int, cells: Floats) -> np.ndarray:
         """The chance of each row's class in a known field, judged by all its other known fields."""
         self.reveal(hidden := hidden.clone(), field, cells, -1)
-        chances = torch.cat([forecast.chances().T for forecast in self.forecasts(hidden, field)])
+        chances = class_chances(self.forecasts(hidden, field))
         classes = self.hardware.tensor(self.plan.layout.codecs[field].classes(cells))
         return chances.gather(1, classes[:, None])[:, 0].cpu().numpy()
 

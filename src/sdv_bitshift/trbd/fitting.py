@@ -7,7 +7,14 @@ import torch
 from torch import Tensor
 
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.nn.training import MAX_HELD_OUT_ROWS, Budget, Schedule, split_rows, train
+from sdv_bitshift.nn.training import (
+    MAX_HELD_OUT_ROWS,
+    MAX_TRAINING_FEATURES,
+    Budget,
+    Schedule,
+    split_rows,
+    train,
+)
 from sdv_bitshift.table.codec import MAX_CLASSES
 from sdv_bitshift.table.draws import repeat_by
 from sdv_bitshift.table.layout import Layout, TrainingRows
@@ -21,7 +28,6 @@ from sdv_bitshift.trbd.plan import Plan, choose_order
 
 _FEW_MEASUREMENTS = 3
 _CALIBRATION_ROWS = 8_192
-_MAX_TRAINING_FEATURES = 150_000_000
 
 
 def fit_model(
@@ -37,7 +43,7 @@ def fit_model(
     batch_size = budget.batch_size or _default_batch_size(layout.n_rows)
     steps_per_epoch = math.ceil(layout.n_rows / batch_size)
     schedule = _schedule(layout.n_rows, steps_per_epoch, budget)
-    max_rows = min(_MAX_TRAINING_FEATURES // plan.feature_starts[-1], schedule.steps * batch_size)
+    max_rows = min(MAX_TRAINING_FEATURES // plan.feature_starts[-1], schedule.steps * batch_size)
     held_out, training = split_rows(table.groups, max_rows, rng)
     generator = hardware.generator(rng)
 
