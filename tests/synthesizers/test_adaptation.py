@@ -111,6 +111,22 @@ def test_what_the_source_knows_carries_over(target, other, learner):
     assert score(rows_of(synthesizer, 3_000)) > max(0.85, score(few) + 0.1)
 
 
+def test_labels_are_as_noisy_as_real_ones_at_a_sharpness_of_one():
+    def noisy(n_rows, seed):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.normal(size=(n_rows, 2)), columns=["x", "other"])
+        return table.assign(y=np.where((table["x"] > 0) == (rng.random(n_rows) < 0.8), "a", "b"))
+
+    def agreement(rows):
+        return ((rows["x"] > 0) == (rows["y"] == "a")).mean()
+
+    synthesizer, few = sgn(noisy(3_000, 0), target="y"), noisy(400, 1)
+    synthesizer.adapt(few)
+    assert agreement(rows_of(synthesizer)) > agreement(few) + 0.02
+    synthesizer.label_sharpness = 1
+    assert agreement(rows_of(synthesizer)) == pytest.approx(agreement(few), abs=0.04)
+
+
 def test_a_relation_that_has_flipped_follows_the_new_rows():
     def table(n_rows, sign):
         x = np.random.default_rng(n_rows).normal(size=(n_rows, 3))

@@ -10,6 +10,7 @@ from sdv_bitshift.nn.optimizer import Optimizer
 from sdv_bitshift.table.layout import learn_layout
 from sdv_bitshift.table.reading import ColumnSpec
 from sdv_bitshift.trbd.denoiser import Denoiser
+from sdv_bitshift.trbd.heads import TargetChances
 from sdv_bitshift.trbd.network import Network
 from sdv_bitshift.trbd.objective import Objective
 from sdv_bitshift.trbd.plan import Plan, choose_order
@@ -28,24 +29,41 @@ def untrained(table, hardware=CPU):
 
 def test_the_untrained_loss_is_the_entropy_of_the_marginal():
     _, network, objective = untrained(pd.DataFrame({"x": list("aabc") * 100}))
-    masks = objective.masks(400, torch.Generator().manual_seed(0))
-    masks.known[:], masks.weights[:] = False, 1
-    assert objective.loss(network, torch.arange(400), masks).item() == pytest.approx(
-        1.5 * np.log(2)
-    )
+    batch = objective.batch(torch.arange(400), torch.Generator().manual_seed(0))
+    batch.known[:], batch.weights[:] = 0, 1
+    assert objective.loss(network, batch).item() == pytest.approx(1.5 * np.log(2))
 
 
 def test_no_field_is_both_seen_and_predicted():
     plan, _, objective = untrained(customers(500))
-    masks = objective.masks(2_000, torch.Generator().manual_seed(0))
-    assert not (masks.known[:, plan.heads] & (masks.weights.T > 0)).any()
-    assert masks.known.any(dim=0).all()
+    batch = objective.batch(torch.arange(2_000) % 500, torch.Generator().manual_seed(0))
+    assert not (batch.known[:, plan.heads] * batch.weights).any()
+    assert batch.known.any(dim=0).all()
+
+
+def test_the_gradient_of_the_softmaxes_is_the_numerical_one():
+    generator = torch.Generator().manual_seed(0)
+    logits = torch.randn(5, 3, dtype=torch.float64, generator=generator, requires_grad=True)
+    heads, targets = torch.tensor([0, 0, 1, 1, 1]), torch.tensor([[0, 1, 1], [4, 2, 3]])
+    assert torch.autograd.gradcheck(TargetChances.apply, (logits, heads, targets))
+
+
+@pytest.mark.parametrize("depth", [1, 3])
+def test_the_sampler_forecasts_what_the_network_was_trained_to(depth):
+    plan, _, _ = untrained(pd.DataFrame({"x": list("aabc") * 100}))
+    rng, cells = np.random.default_rng(0), np.arange(3.0)
+    network = Network.untrained(plan.feature_starts[-1], plan.prior_outputs(), 16, depth, CPU, rng)
+    weights = {name: rng.normal(0, 0.3, part.shape) for name, part in network.weights().items()}
+    denoiser = Denoiser(plan, weights, CPU)
+    denoiser.reveal(hidden := denoiser.blank(3), 0, cells)
+    outputs = Network(weights, CPU)(torch.from_numpy(plan.features(0, cells)))
+    torch.testing.assert_close(next(denoiser.forecasts(hidden, 0)).softmax, outputs.softmax(0))
 
 
 def test_draws_follow_a_bump_that_is_narrower_than_a_class():
     plan, network, _ = untrained(pd.DataFrame({"x": np.random.default_rng(0).random(5_000)}))
     weights = network.weights()
-    weights["read_out_bias"][-6:] = [20, -20, 0.3, 0, np.log(50), 0]
+    weights["read_out_bias"][-6:] = [20, -20, 0.3 / 2, 0, np.log(50), 0]
     denoiser, codec = Denoiser(plan, weights, CPU), plan.layout.codecs[0]
     uniforms, boosts = np.linspace(0, 1, 4_000), np.ones((1, len(codec.class_shares)))
     classes, positions = denoiser.draw(
@@ -61,8 +79,8 @@ def test_a_step_keeps_every_tensor_on_the_device_and_never_reads_one_back(monkey
     table = customers(500).assign(tier=lambda rows: rows["plan"].str.upper())
     meta = Hardware(torch.device("meta"), torch.bfloat16)
     plan, network, objective = untrained(table, meta)
-    loss = objective.loss(network, meta.tensor(np.arange(64)), objective.masks(64, None))
-    Optimizer(list(network.parameters()), 0.1, meta.dtype).step(loss, 0.1)
+    loss = objective.loss(network, objective.batch(meta.tensor(np.arange(64)), None))
+    Optimizer(list(network.parameters()), 0.1).step(loss, 0.1)
     assert plan.layout.links
     assert loss.device == meta.device
 

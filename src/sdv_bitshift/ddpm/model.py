@@ -118,5 +118,5 @@ def fit_model(
 
         size = budget.width or _WIDTH, budget.depth or _DEPTH
         network = Network.untrained(n_features, *size, timesteps, hardware, rng)
-        checks = train(network, batch_loss, exam_losses, schedule, hardware.dtype, verbose=verbose)
+        checks = train(network, batch_loss, exam_losses, schedule, verbose=verbose)
     return Model(layout, timesteps, as_arrays(network.layers), checks / [steps_per_epoch, 1, 1])

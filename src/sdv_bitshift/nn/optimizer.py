@@ -11,31 +11,64 @@ from torch.optim.adamw import adamw
 _MOMENTUM = 0.9
 _MUON_PACE = 2.5
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
-_NEWTON_SCHULZ_STEPS = 4
+_NEWTON_SCHULZ_STEPS = 5
+_STEPS_PER_WHITENING = 5
+
+
+class Muon:
+    """Updates with equal singular values, for a stack of tall matrices.
+
+    The matrix that evens them out changes slowly, so it serves for several steps.
+    """
+
+    def __init__(self, stack: Tensor) -> None:
+        self._momentum = torch.zeros_like(stack)
+        self._gram = stack.new_zeros(len(stack), stack.shape[2], stack.shape[2])
+        self._whitening = self._gram
+        self._n_steps = 0
+
+    def update(self, gradient: Tensor) -> Tensor:
+        """Of the size of an update by AdamW."""
+        direction = gradient.lerp(self._momentum.lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)
+        if self._n_steps < _STEPS_PER_WHITENING or self._n_steps % _STEPS_PER_WHITENING == 0:
+            self._whitening = _inverse_root(self._gram.lerp_(direction.mT @ direction, 0.5))
+        self._n_steps += 1
+        update = direction @ self._whitening
+        sizes = update.square().mean(dim=(1, 2), keepdim=True).sqrt()
+        return update.mul_(0.2 / (sizes + 1e-20))
+
+
+def _inverse_root(gram: Tensor) -> Tensor:
+    """Roughly, and up to a factor. Unlike ``eigh``, Newton-Schulz never waits for the device."""
+    linear, cubic, quintic = _NEWTON_SCHULZ
+    gram = gram / (gram.diagonal(dim1=1, dim2=2).sum(dim=1)[:, None, None] + 1e-30)
+    root = None
+    for left in reversed(range(_NEWTON_SCHULZ_STEPS)):
+        factor = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        factor.diagonal(dim1=1, dim2=2).add_(linear)
+        root = factor if root is None else root @ factor
+        gram = factor @ gram @ factor if left else gram
+    assert root is not None
+    return root
 
 
 class Optimizer:
     """A parameter with three dimensions is a stack of tall matrices, and gets Muon."""
 
-    def __init__(self, parameters: list[Tensor], weight_decay: float, dtype: torch.dtype) -> None:
-        self._stacks = [(p, torch.zeros_like(p)) for p in parameters if p.ndim == 3]
+    def __init__(self, parameters: list[Tensor], weight_decay: float) -> None:
+        self._stacks = [(p, Muon(p)) for p in parameters if p.ndim == 3]
         self._others = [p for p in parameters if p.ndim != 3]
         self._means = [torch.zeros_like(p) for p in self._others]
         self._squares = [torch.zeros_like(p) for p in self._others]
         self._steps = [p.new_zeros(()) for p in self._others]
         self._weight_decay = weight_decay
-        self._dtype = dtype
 
     def step(self, loss: Tensor, rate: float) -> None:
         stacks = [stack for stack, _ in self._stacks]
         gradients = torch.autograd.grad(loss, stacks + self._others, materialize_grads=True)
         with torch.no_grad():
-            for (stack, momentum), gradient in zip(self._stacks, gradients, strict=False):
-                momentum.lerp_(gradient, 1 - _MOMENTUM)
-                update = self._orthogonalise(gradient.lerp(momentum, _MOMENTUM))
-                # This factor gives the update the size of one by AdamW at the same rate.
-                size = 0.2 * stack.shape[1] ** 0.5
-                stack.add_(update, alpha=-rate * _MUON_PACE * size)
+            for (stack, muon), gradient in zip(self._stacks, gradients, strict=False):
+                stack.add_(muon.update(gradient), alpha=-rate * _MUON_PACE)
             for weight in stacks + self._others:
                 if weight.ndim > 1:  # A bias holds a prior, and zero is no better guess.
                     weight.mul_(1 - rate * _MUON_PACE * self._weight_decay)
@@ -55,13 +88,3 @@ class Optimizer:
                 eps=1e-8,
                 maximize=False,
             )
-
-    def _orthogonalise(self, stack: Tensor) -> Tensor:
-        """Push every singular value towards 1 (Muon's Newton-Schulz iteration)."""
-        linear, cubic, quintic = _NEWTON_SCHULZ
-        stack = (stack / (stack.norm(dim=(1, 2), keepdim=True) + 1e-9)).to(self._dtype)
-        for _ in range(_NEWTON_SCHULZ_STEPS):
-            gram = stack.mT @ stack
-            polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
-            stack = torch.baddbmm(stack, stack, polynomial, beta=linear)
-        return stack

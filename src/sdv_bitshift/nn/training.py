@@ -22,6 +22,7 @@ _WARM_UP_STEPS = 20
 _DECAYING_SHARE = 0.6
 _AVERAGING_PACE = 3.5
 _TIE = 0.0015
+_MEMORISING_GAP = 0.03
 _HELD_OUT_SHARE = 0.1
 MAX_HELD_OUT_ROWS = 4_096
 MAX_TRAINING_FEATURES = 150_000_000
@@ -91,7 +92,6 @@ def train(
     batch_loss: Callable[[Network], Tensor],
     exam_losses: Callable[[Network], tuple[Tensor, Tensor]],
     schedule: Schedule,
-    dtype: torch.dtype,
     *,
     verbose: bool,
 ) -> NDArray[np.float64]:
@@ -100,21 +100,22 @@ def train(
     ``exam_losses`` gives the loss on fixed training rows, then on held-out rows. The result has a
     row for each check: the step, and those two losses.
     """
-    optimizer = Optimizer(list(network.parameters()), schedule.weight_decay, dtype)
-    # A running average is as good as weights whose rate has run down, whenever training stops.
+    optimizer = Optimizer(list(network.parameters()), schedule.weight_decay)
+    # A running average stands in for a rate that has run down, whenever training stops. It
+    # shortens as the rate does run down, since a long one blurs fine relations.
     average = copy.deepcopy(network).requires_grad_(False)
     best_weights = copy.deepcopy(average.state_dict())
-    best_step, best_verdict = 0, math.inf
+    best_step, best_verdict, best_gap = 0, math.inf, 0.0
     checks = []
     start, progress = time.monotonic(), 0.0
     with tqdm(total=schedule.steps, desc="Training", unit="step", disable=not verbose) as bar:
         for step in range(1, schedule.steps + 1):
             loss = batch_loss(network)
-            pace = min(step / _WARM_UP_STEPS, 1, (1 - progress) / _DECAYING_SHARE)
-            optimizer.step(loss, schedule.rate * pace)
+            decay = min(1, (1 - progress) / _DECAYING_SHARE)
+            optimizer.step(loss, schedule.rate * min(step / _WARM_UP_STEPS, decay))
             with torch.no_grad():
                 for mean, weight in zip(average.parameters(), network.parameters(), strict=True):
-                    mean.lerp_(weight, min(1, _AVERAGING_PACE / step))
+                    mean.lerp_(weight, min(1, _AVERAGING_PACE / (step * decay)))
             bar.update()
             time_used = (time.monotonic() - start) / max(schedule.deadline - start, 1e-9)
             progress = max(step / schedule.steps, time_used)
@@ -128,16 +129,18 @@ def train(
                 )
             checks.append((step, seen, held_out))
             bar.set_postfix(loss=seen, held_out=held_out, refresh=False)
-            verdict = held_out + schedule.gap_penalty * (held_out - seen)
+            gap = held_out - seen
+            verdict = held_out + schedule.gap_penalty * gap
             if verdict < best_verdict:
-                best_step, best_verdict = step, verdict
+                best_step, best_verdict, best_gap = step, verdict, gap
             # Rare cases go on gaining after the mean has levelled off, so later weights win a tie.
             if is_tied := verdict <= best_verdict + _TIE * abs(best_verdict):
                 best_weights = copy.deepcopy(average.state_dict())
             is_stale = step - best_step >= max(4 * schedule.steps_per_check, best_step / 2)
-            if progress >= 1 or (
-                schedule.stop_early and is_stale and (progress > 0.5 or not is_tied)
-            ):
+            # A rise without a widening gap comes from a high rate, and will pass.
+            is_memorising = gap - best_gap > _MEMORISING_GAP * abs(best_verdict)
+            is_done = progress > 0.5 if is_tied else is_memorising
+            if progress >= 1 or (schedule.stop_early and is_stale and is_done):
                 bar.total = step
                 break
     network.load_state_dict(best_weights)
@@ -147,7 +150,7 @@ def train(
 def train_on_rows(
     network: Network,
     loss_of: Callable[[Network, Tensor], Tensor],
-    groups: Places,
+    split: tuple[Places, Places],
     schedule: Schedule,
     batch_size: int,
     hardware: Hardware,
@@ -155,9 +158,9 @@ def train_on_rows(
     *,
     verbose: bool,
 ) -> None:
-    """``train`` on random batches. ``loss_of`` gets places among the rows that ``groups`` has."""
+    """``train`` on random batches. ``loss_of`` gets places, such as ``split_rows`` gave."""
     generator, device = hardware.generator(rng), hardware.device
-    held_out, training = map(hardware.tensor, split_rows(groups, len(groups), rng))
+    held_out, training = map(hardware.tensor, split)
     held_out = held_out[: 4 * batch_size]
     seen = training[:: len(training) // len(held_out) or 1][: len(held_out)]
 
@@ -168,4 +171,4 @@ def train_on_rows(
     def exam_losses(network: Network) -> tuple[Tensor, Tensor]:
         return loss_of(network, seen), loss_of(network, held_out)
 
-    train(network, batch_loss, exam_losses, schedule, hardware.dtype, verbose=verbose)
+    train(network, batch_loss, exam_losses, schedule, verbose=verbose)

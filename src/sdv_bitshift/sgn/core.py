@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.nn.training import Schedule, train_on_rows
+from sdv_bitshift.nn.training import Schedule, split_rows, train_on_rows
 from sdv_bitshift.table.draws import Urns
 from sdv_bitshift.table.formats import Ints
 
@@ -65,8 +65,8 @@ def train_autoencoder(
         uniforms = torch.rand(shape, generator=generator, dtype=torch.float32, device=device)
         return loss(network, all_rows[chosen], all_labels[chosen], uniforms)
 
-    groups = np.arange(len(rows))
-    train_on_rows(network, loss_of, groups, schedule, batch_size, hardware, rng, verbose=verbose)
+    split = split_rows(np.arange(len(rows)), len(rows), rng)
+    train_on_rows(network, loss_of, split, schedule, batch_size, hardware, rng, verbose=verbose)
 
 
 def pick_by_label(labels: Ints, wanted: Ints, rng: np.random.Generator) -> Ints:

@@ -6,16 +6,15 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
+from sdv_bitshift.saved import Saved
 from sdv_bitshift.table.formats import Floats
 
 _OPINION_VARIANCE = 0.1
 _INTERCEPT_VARIANCE = 4.0
-_CAUTION = 2.0
-"""A feature gets a coefficient only where its squared score is above this. Chance gives 1."""
 
 
-@dataclass(frozen=True)
-class Correction:
+@dataclass(eq=False)
+class Correction(Saved, kind="label correction"):
     """A linear or softmax model over the source's opinions and the features.
 
     ``opinions`` are ``(n_opinions, n_rows, n_outputs)`` and ``features`` ``(n_rows, n_features)``.
@@ -27,10 +26,11 @@ class Correction:
     """``(1 + n_features, n_outputs)``, the intercepts first."""
 
     @classmethod
-    def learn(
-        cls, opinions: Floats, features: Floats, targets: Floats, noise: float | None
-    ) -> "Correction":
-        """``targets`` are numbers with this variance of ``noise``, or without one, indicators."""
+    def learn(cls, opinions: Floats, features: Floats, targets: Floats) -> "Correction":
+        """``targets`` are the indicators of classes, or one column of numbers."""
+        noise = None
+        if targets.shape[1] == 1:
+            noise = float(np.var(targets - opinions.mean(axis=0))) + 1e-6
         variances = np.append(_INTERCEPT_VARIANCE, np.zeros(features.shape[1]))
         plain = cls._fit(opinions, features, targets, noise, variances)
         outputs = plain(opinions, features)
@@ -43,7 +43,9 @@ class Correction:
         # Empirical Bayes: each coefficient may vary as much as its gradient exceeds chance.
         information = (features**2).T @ curvatures + 1
         scores = ((features.T @ gradients) ** 2).sum(axis=1) / information.sum(axis=1)
-        variances[1:] = (scores - _CAUTION).clip(min=0) / information.mean(axis=1)
+        # Chance gives a score of 1, and the more features there are, the more exceed that.
+        caution = max(np.log(len(scores) + 1) - 0.5, 2)
+        variances[1:] = (scores - caution).clip(min=0) / information.mean(axis=1)
         return cls._fit(opinions, features, targets, noise, variances)
 
     def __call__(self, opinions: Floats, features: Floats) -> Floats:

@@ -1,17 +1,20 @@
-"""What the source knows of the label: a small network that predicts it from the other columns."""
+"""What the source knows of the label: a network and trees that predict it from the rest."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import torch
+from scipy.special import log_softmax
 from torch import Tensor
 from torch.nn import functional
 
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.nn.training import Schedule, train_on_rows
+from sdv_bitshift.nn.training import Schedule, split_rows, train_on_rows
 from sdv_bitshift.nn.weights import Weights
 from sdv_bitshift.saved import Saved
+from sdv_bitshift.sgn.correction import Correction
+from sdv_bitshift.sgn.trees import Trees
 from sdv_bitshift.table.category_codec import CategoryCodec
 from sdv_bitshift.table.codec import Features, find_places
 from sdv_bitshift.table.formats import Floats, Ints
@@ -21,12 +24,19 @@ from sdv_bitshift.trbd.network import Network
 
 BATCH_SIZE = 256
 _WIDTH, _DEPTH = 48, 2
+_STEPS_PER_TREE = 3
+_BLENDING_ROWS = 1_500
 
 
 @dataclass(eq=False)
 class Labeller(Saved, kind="labeller"):
+    """The network is good at smooth relations, and the trees at thresholds."""
+
     label: int
     weights: Weights
+    trees: Trees
+    blend: Correction
+    """Of the two, as fitted on held-out rows."""
 
     @classmethod
     def fit(
@@ -45,32 +55,46 @@ class Labeller(Saved, kind="labeller"):
         if isinstance(codec, NumberCodec):
             present = ~np.isnan(cells[label])
             cells, groups = cells[:, present], groups[present]
-            levels = codec.scale.levels(cells[label])
-            targets, prior = hardware.tensor(levels[:, None], torch.float32), np.zeros(1)
+            targets, prior = codec.scale.levels(cells[label])[:, None], np.zeros(1)
         else:
             assert isinstance(codec, CategoryCodec)
-            targets = hardware.tensor(find_places(codec.values, cells[label]))
+            places = find_places(codec.values, cells[label])
+            targets = np.eye(len(codec.values))[places]
             prior = np.log(codec.weights / codec.weights.sum())
-        features = hardware.tensor(_features(layout, label, cells), hardware.dtype)
-        measure = functional.mse_loss if targets.ndim == 2 else functional.cross_entropy
+        features = _features(layout, label, cells)
+        inputs = hardware.tensor(features, hardware.dtype)
+        wanted = hardware.tensor(targets, torch.float32)
+        measure = functional.mse_loss if len(prior) == 1 else functional.cross_entropy
 
         def loss_of(network: Network, rows: Tensor) -> Tensor:
-            return measure(network(features[rows]).T, targets[rows])
+            return measure(network(inputs[rows]).T, wanted[rows])
 
+        held_out, training = split = split_rows(groups, len(groups), rng)
         with hardware.isolated(training=True):
             network = Network.untrained(features.shape[1], prior, _WIDTH, _DEPTH, hardware, rng)
             options = schedule, BATCH_SIZE, hardware, rng
-            train_on_rows(network, loss_of, groups, *options, verbose=verbose)
-        return cls(label, network.weights())
+            train_on_rows(network, loss_of, split, *options, verbose=verbose)
+        n_trees = -(-schedule.steps // _STEPS_PER_TREE)
+        trees = Trees.fit(
+            features[training], targets[training], prior, n_trees, schedule.deadline, rng
+        )
+        held_out = held_out[:_BLENDING_ROWS]
+        opinions = _opinions(network.weights(), trees, features[held_out], hardware)
+        blend = Correction.learn(opinions, np.empty((len(held_out), 0)), targets[held_out])
+        return cls(label, network.weights(), trees, blend)
 
     def predict(self, layout: Layout, cells: Floats, hardware: Hardware) -> Floats:
         """``(n_rows, n_outputs)``: the log chance of each of the label's values, or its level."""
-        features = hardware.tensor(_features(layout, self.label, cells), hardware.dtype)
-        with hardware.isolated(training=False):
-            outputs = Network(self.weights, hardware)(features).T
-        if isinstance(layout.codecs[self.label], CategoryCodec):
-            outputs = outputs.log_softmax(dim=1)
-        return outputs.cpu().double().numpy()
+        features = _features(layout, self.label, cells)
+        opinions = _opinions(self.weights, self.trees, features, hardware)
+        outputs = self.blend(opinions, np.empty((len(features), 0)))
+        return outputs if outputs.shape[1] == 1 else log_softmax(outputs, axis=1)
+
+
+def _opinions(weights: Weights, trees: Trees, features: Features, hardware: Hardware) -> Floats:
+    with hardware.isolated(training=False):
+        outputs = Network(weights, hardware)(hardware.tensor(features, hardware.dtype))
+    return np.stack([outputs.T.cpu().numpy(), trees.predict(features)], dtype=np.float64)
 
 
 def _features(layout: Layout, label: int, cells: Floats) -> Features:

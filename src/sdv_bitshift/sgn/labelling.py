@@ -34,15 +34,14 @@ class Labelling:
             self._classes = np.flatnonzero(transfer.knows)
             rows = rows[:, transfer.knows[space.labels(rows)]]
             targets = (space.labels(rows)[:, None] == self._classes).astype(float)
-            self._correction = Correction.learn(*self._read(rows), targets, None)
+            self._correction = Correction.learn(*self._read(rows), targets)
             return
         rows, likely = (
             cells[:, ~np.isnan(space.level(self._label, cells[self._label]))]
             for cells in (rows, transfer.likely[:, :: transfer.likely.shape[1] // _RESIDUAL_ROWS])
         )
         targets, inputs = space.level(self._label, rows[self._label])[:, None], self._read(rows)
-        noise = float(np.var(targets - inputs[0].mean(axis=0))) + 1e-6
-        self._correction = Correction.learn(*inputs, targets, noise)
+        self._correction = Correction.learn(*inputs, targets)
         errors = targets - self._correction(*inputs)
         n_spare = max(len(errors) - np.count_nonzero(self._correction.coefficients) - 2, 1)
         # The source has the residuals' shape, and the representative rows their size.
@@ -53,15 +52,20 @@ class Labelling:
             (shape - shape.mean()) / (shape.std() or 1) * np.sqrt((errors**2).sum() / n_spare)
         )
 
-    def label(self, cells: Floats, odds: Floats | None, rng: np.random.Generator) -> Floats:
-        """New label cells. ``odds`` weigh the classes. Without them, their shares stay."""
+    def label(
+        self, cells: Floats, odds: Floats | None, rng: np.random.Generator, sharpness: float = 1.0
+    ) -> Floats:
+        """New label cells. ``odds`` weigh the classes.
+
+        Without them, the classes' shares stay, and their chances are raised to ``sharpness``.
+        """
         space, old = self._space, cells[self._label]
         outputs, uniforms = self._correction(*self._read(cells)), even_uniforms(len(old), rng)
         if not space.has_classes:
             levels = outputs[:, 0] + np.quantile(self._residuals, uniforms)
             is_state = np.isnan(space.level(self._label, old))
             return np.where(is_state, old, space.value(self._label, levels))
-        chances = softmax(outputs, axis=1) + 1e-12
+        chances = softmax(outputs * (sharpness if odds is None else 1), axis=1) + 1e-12
         if odds is None:
             counts = np.bincount(space.labels(cells), minlength=len(space.classes))[self._classes]
             for _ in range(10):

@@ -24,7 +24,7 @@ from sdv_bitshift.trbd.model import Model as Source
 
 _NUMBER_LABELS = 4
 _STEPS = 300
-_LABELLER_STEPS = 500
+_LABELLER_STEPS = 300
 _MAX_CELLS = 2_000_000
 _BATCH_SIZE = 128
 _MAX_LATENT_FEATURES = 256

@@ -24,8 +24,8 @@ _TEMPLATES = 2_000
 
 
 class Sampler:
-    def __init__(self, adaptation: Adaptation, rng: np.random.Generator) -> None:
-        self._domain, self._rng = adaptation, rng
+    def __init__(self, adaptation: Adaptation, sharpness: float, rng: np.random.Generator) -> None:
+        self._domain, self._sharpness, self._rng = adaptation, sharpness, rng
         self._space, self._layout = adaptation.space, adaptation.layout
         self._transfer, self._rows = adaptation.transfer, adaptation.rows
         self._has_rows = np.bincount(adaptation.labels, minlength=len(adaptation.shares)) > 0
@@ -84,12 +84,14 @@ class Sampler:
         """The rows with new labels, and which of them fill their place."""
         space, labelling = self._space, self._domain.labelling
         valid = np.ones(cells.shape[1], dtype=bool)
-        is_free = not set(given) - {space.label}
-        if labelling is None or (space.label in given and not (is_free and space.has_classes)):
+        is_free = self._is_free(given)
+        if labelling is None or (space.label in given and not is_free):
             return cells, valid
         wanted, domain = space.labels(cells), self._domain
         odds = domain.shares / np.bincount(domain.labels, minlength=len(domain.shares)).clip(0.5)
-        cells[space.label] = labelling.label(cells, None if is_free else odds, self._rng)
+        cells[space.label] = labelling.label(
+            cells, None if is_free else odds, self._rng, self._sharpness
+        )
         if not (is_free and space.has_classes):
             return cells, valid
         # Each place wants a certain label, so the rows are dealt out again.
@@ -103,7 +105,7 @@ class Sampler:
             return np.empty(0, dtype=np.int64), np.zeros(len(labels), dtype=bool)
         is_close = self._has_rows[labels]
         stand_ins = np.where(is_close, labels, self._rng.choice(self._domain.labels, len(labels)))
-        if not set(given) - {space.label} and (space.has_classes or not given):
+        if self._is_free(given):
             return pick_by_label(self._domain.labels, stand_ins, self._rng), is_close
         shares = self._domain.shares + 1e-9 if space.label not in given else self._has_rows
         wanted = repeat_by(shares * self._has_rows, _TEMPLATES, self._rng)
@@ -122,7 +124,7 @@ class Sampler:
         if space.label is not None and space.has_classes and not (given and self._domain.labelling):
             anchors += [] if insist and given else [space.label]
         asked = dict(given)
-        if set(given) - {space.label} or (given and not space.has_classes):
+        if not self._is_free(given):
             shares = np.bincount(labels) if space.label in given else self._domain.shares + 1e-9
             wanted = repeat_by(shares * transfer.knows[: len(shares)], _TEMPLATES, self._rng)
             candidates = transfer.pick(wanted, self._rng)
@@ -134,9 +136,13 @@ class Sampler:
             asked = {column: self._layout.round(column, back[column]) for column in given}
         asked = {column: templates[column] for column in anchors} | asked
         source, options = self._domain.model.source, (self._domain.hardware, self._rng)
-        if space.label is not None and space.has_classes and not set(given) - {space.label}:
+        if space.label is not None and space.has_classes and self._is_free(given):
             return draw_labelled(source, space.label, asked, *options)
         return draw_given(source, len(labels), asked, *options)
+
+    def _is_free(self, given: Given) -> bool:
+        """Whether nothing is given, or only the class, which every row has in any case."""
+        return not given or (self._space.has_classes and set(given) == {self._space.label})
 
     def _nearest(self, candidates: Floats, given: Given) -> Ints:
         """For each row, a candidate that is near in the given columns. Ties fall at random."""

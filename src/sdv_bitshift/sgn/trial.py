@@ -10,6 +10,8 @@ from sdv_bitshift.sgn.space import Space
 from sdv_bitshift.table.formats import Floats
 
 SHARES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 1])
+# A hundred rows often favour their own mixes by chance, so a high share needs more evidence.
+_SHARE_PRIOR = np.array([1, 1, 1, 0.7, 0.3, 0.1, 0.1])
 
 _FOLDS = 5
 _MIN_ROWS = 10
@@ -99,4 +101,4 @@ def _choose(errors: Floats) -> float:
     """The mean of the shares, each weighed by its likelihood. The best alone would chase noise."""
     means = errors.mean(axis=1) + 1e-12
     likelihoods = (means.min() / means) ** (errors.shape[1] / 2)
-    return float(np.average(SHARES, weights=likelihoods))
+    return float(np.average(SHARES, weights=_SHARE_PRIOR * likelihoods))

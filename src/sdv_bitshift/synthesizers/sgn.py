@@ -53,6 +53,9 @@ class SGNSynthesizer(BaseSynthesizer):
         eta: The weight of the similarity loss, from 0 to 1. Reconstruction has the rest.
         length_jitter: The most that training changes a latent's length (the paper's C).
         latent_size: By default, the number of labels plus the number of features.
+        label_sharpness: After ``adapt``, the power to which the chance of each class is raised.
+            Above 1, labels are less noisy than real ones, which trains better classifiers. Use 1
+            where their probabilities matter. Conditions on other columns always use 1.
 
     The other arguments are those of ``TRBDSynthesizer``.
 
@@ -88,6 +91,7 @@ class SGNSynthesizer(BaseSynthesizer):
         eta: float = 0.75,
         length_jitter: float = 0.1,
         latent_size: int | None = None,
+        label_sharpness: float = 1.5,
     ) -> None:
         super().__init__(
             metadata,
@@ -115,12 +119,14 @@ class SGNSynthesizer(BaseSynthesizer):
         check_argument("eta", eta, Real, least=0, most=1, optional=False)
         check_argument("length_jitter", length_jitter, Real, least=0, optional=False)
         check_argument("latent_size", latent_size, Integral, least=1)
+        check_argument("label_sharpness", label_sharpness, Real, least=1, most=10, optional=False)
         self.target = target
         self.recipe = recipe
         self.spec = spec
         self.eta = eta
         self.length_jitter = length_jitter
         self.latent_size = latent_size
+        self.label_sharpness = label_sharpness
         self._adaptation: Adaptation | None = None
         self._source_parts: dict[str, Any] = {}
         self._label_shares: dict[Any, float] | None = None
@@ -207,7 +213,8 @@ class SGNSynthesizer(BaseSynthesizer):
 
     def _sample_cells(self, n_rows: int, given: Mapping[int, Floats], report: Report) -> Floats:
         if self._adaptation:
-            return Sampler(self._adaptation, self._rng).run(n_rows, given, report)
+            sampler = Sampler(self._adaptation, self.label_sharpness, self._rng)
+            return sampler.run(n_rows, given, report)
         return self._model.source.sample(n_rows, given, self._hardware(), self._rng, report)
 
     def _loader(self) -> Loader:

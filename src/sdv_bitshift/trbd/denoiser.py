@@ -12,7 +12,7 @@ from sdv_bitshift.nn.weights import Weights
 from sdv_bitshift.table.formats import Floats, Ints
 from sdv_bitshift.table.number_codec import NumberCodec, to_score
 from sdv_bitshift.trbd.heads import BUMP_OUTPUTS, Bumps, odds
-from sdv_bitshift.trbd.network import Network
+from sdv_bitshift.trbd.network import run_blocks
 from sdv_bitshift.trbd.plan import Plan
 
 
@@ -56,7 +56,7 @@ def _pick(weights: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
     """Invert each row's distribution: the option that is hit, and how far into it."""
     above = weights.cumsum(0)
     wanted = uniforms.clamp(1e-7, 1 - 1e-7) * above[-1]
-    option = (above[:-1] < wanted).sum(0, keepdim=True)
+    option = (above[:-1] < wanted).sum(0, keepdim=True, dtype=torch.int16).long()
     overshoot = (above.gather(0, option) - wanted) / weights.gather(0, option).clamp(min=1e-30)
     return option[0], (1 - overshoot[0]).clamp(0, 1)
 
@@ -67,9 +67,20 @@ class Denoiser:
     def __init__(self, plan: Plan, weights: Weights, hardware: Hardware) -> None:
         self.plan = plan
         self.hardware = hardware
-        self._network = Network(weights, hardware).requires_grad_(False)
-        self._network.blocks.data = self._network.blocks.to(hardware.dtype)
-        self._outputs = {field: hardware.tensor(rows) for field, rows in plan.outputs.items()}
+        self._start, self._embedding = map(self._floats, (weights["start"], weights["embedding"]))
+        self._matrices = hardware.tensor(weights["blocks"], hardware.dtype).unbind()
+        self._biases = hardware.tensor(weights["block_biases"], hardware.dtype)
+        # A field has few outputs, so the last projection is far cheaper folded into its read-out.
+        direct = weights["read_out"]
+        folded = direct @ weights["blocks"][-1].T
+        self._read_outs = {
+            field: (
+                hardware.tensor(direct[outputs], hardware.dtype),
+                hardware.tensor(folded[outputs], hardware.dtype),
+                self._floats(weights["read_out_bias"][outputs, None]),
+            )
+            for field, outputs in plan.outputs.items()
+        }
         self._class_ranks, self._class_scores = {}, {}
         for field in plan.numbers:
             codec = plan.layout.codecs[field]
@@ -79,13 +90,13 @@ class Denoiser:
 
     def blank(self, n_rows: int) -> Tensor:
         """The embedding ``(n_rows, width)`` of rows in which every field is masked."""
-        return self._network.start.repeat(n_rows, 1)
+        return self._start.repeat(n_rows, 1)
 
     def reveal(self, hidden: Tensor, field: int, cells: Floats, sign: int = 1) -> None:
         """With a ``sign`` of -1, mask the field again."""
         start, stop = self.plan.feature_starts[field : field + 2]
         features = self.hardware.tensor(self.plan.features(field, cells))
-        hidden.addmm_(features, self._network.embedding[start:stop], alpha=sign)
+        hidden.addmm_(features, self._embedding[start:stop], alpha=sign)
 
     def draw(
         self,
@@ -125,8 +136,10 @@ class Denoiser:
         return chances.gather(1, classes[:, None])[:, 0].cpu().numpy()
 
     def forecasts(self, hidden: Tensor, field: int) -> Iterator[Forecast]:
+        direct, folded, bias = self._read_outs[field]
         for chunk in hidden.split(self.hardware.chunk_rows):
-            outputs = self._network.predict(chunk, self._outputs[field])
+            chunk, inner = run_blocks(chunk.to(direct.dtype), self._matrices, self._biases)
+            outputs = (direct @ chunk.T).addmm_(folded, inner.T).float().add_(bias)
             is_number = field in self._class_scores
             class_odds = odds(outputs[:-BUMP_OUTPUTS] if is_number else outputs)
             softmax = class_odds / class_odds.sum(0)

@@ -1,6 +1,7 @@
 """Size the network and its training from the table, and train it."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -23,11 +24,12 @@ from sdv_bitshift.trbd.calibration import calibrate
 from sdv_bitshift.trbd.denoiser import Denoiser
 from sdv_bitshift.trbd.model import Model
 from sdv_bitshift.trbd.network import Network
-from sdv_bitshift.trbd.objective import Objective
+from sdv_bitshift.trbd.objective import Batch, Objective
 from sdv_bitshift.trbd.plan import Plan, choose_order
 
 _FEW_MEASUREMENTS = 3
 _CALIBRATION_ROWS = 8_192
+_MASKED_ROWS = 8_192
 
 
 def fit_model(
@@ -45,7 +47,6 @@ def fit_model(
     schedule = _schedule(layout.n_rows, steps_per_epoch, budget)
     max_rows = min(MAX_TRAINING_FEATURES // plan.feature_starts[-1], schedule.steps * batch_size)
     held_out, training = split_rows(table.groups, max_rows, rng)
-    generator = hardware.generator(rng)
 
     with hardware.isolated(training=True):
         objective = Objective(plan, table.tallies, np.append(training, held_out), hardware)
@@ -53,27 +54,20 @@ def fit_model(
         width, depth = _network_size(plan, schedule.steps * batch_size)
         width, depth = budget.width or width, budget.depth or depth
         network = Network.untrained(n_features, prior, width, depth, hardware, rng)
-        exam_size = min(MAX_HELD_OUT_ROWS, 4 * len(held_out) * len(plan.order))
-        stresses = objective.row_stresses[: len(training)].astype(np.float64)
-        # Drawing evenly from this pool draws each row as often as its stress asks.
-        pool = hardware.tensor(repeat_by(stresses, max(round(stresses.sum()), 100_000), rng))
-        seats = np.arange(exam_size)
-        seen_rows = hardware.tensor(rng.permutation(len(training))[seats % len(training)])
-        held_out_rows = hardware.tensor(len(training) + seats % len(held_out))
-        exam_masks = objective.masks(exam_size, generator)
+        batches = _batches(objective, len(training), batch_size, hardware, rng)
+        exams = _exams(objective, len(training), len(held_out), len(plan.order), hardware, rng)
 
         def batch_loss(network: Network) -> Tensor:
-            picks = torch.randint(len(pool), [batch_size], generator=generator, device=pool.device)
-            rows = pool[picks]
-            return objective.loss(
-                network, rows, objective.masks(batch_size, generator), stressed=True
-            )
+            return objective.loss(network, next(batches), stressed=True)
 
         def exam_losses(network: Network) -> tuple[Tensor, Tensor]:
-            seen = objective.loss(network, seen_rows, exam_masks)
-            return seen, objective.loss(network, held_out_rows, exam_masks)
+            seen, held_out = (
+                torch.stack([objective.loss(network, part) for part in exam]).mean()
+                for exam in exams
+            )
+            return seen, held_out
 
-        checks = train(network, batch_loss, exam_losses, schedule, hardware.dtype, verbose=verbose)
+        checks = train(network, batch_loss, exam_losses, schedule, verbose=verbose)
 
     weights = network.weights()
     with hardware.isolated(training=False):
@@ -85,13 +79,53 @@ def fit_model(
     return Model(layout, plan.order, weights, boosts, checks / [steps_per_epoch, 1, 1])
 
 
+def _batches(
+    objective: Objective,
+    n_training: int,
+    batch_size: int,
+    hardware: Hardware,
+    rng: np.random.Generator,
+) -> Iterator[Batch]:
+    """Endless training batches. Many are masked at once, which is quicker."""
+    stresses = objective.row_stresses[:n_training].astype(np.float64)
+    # Drawing evenly from this pool draws each row as often as its stress asks.
+    pool = hardware.tensor(repeat_by(stresses, max(round(stresses.sum()), 100_000), rng))
+    generator, n_rows = hardware.generator(rng), batch_size * math.ceil(_MASKED_ROWS / batch_size)
+    while True:
+        picks = torch.randint(len(pool), [n_rows], generator=generator, device=pool.device)
+        yield from objective.batch(pool[picks], generator, stressed=True).split(batch_size)
+
+
+def _exams(
+    objective: Objective,
+    n_training: int,
+    n_held_out: int,
+    n_turns: int,
+    hardware: Hardware,
+    rng: np.random.Generator,
+) -> list[list[Batch]]:
+    """Training rows and held-out rows under the same masks, in parts of equal size."""
+    size = min(MAX_HELD_OUT_ROWS, 4 * n_held_out * n_turns)
+    n_parts = math.ceil(size / hardware.chunk_rows)
+    seats, seed = np.arange(size - size % n_parts), rng.integers(2**63)
+    return [
+        objective.batch(
+            hardware.tensor(rows), hardware.generator(np.random.default_rng(seed))
+        ).split(size // n_parts)
+        for rows in (
+            rng.permutation(n_training)[seats % n_training],
+            n_training + seats % n_held_out,
+        )
+    ]
+
+
 def _default_batch_size(n_rows: int) -> int:
     return 256 if n_rows < 5_000 else 512 if n_rows < 100_000 else 1_024
 
 
 def _schedule(n_rows: int, steps_per_epoch: int, budget: Budget) -> Schedule:
     return budget.schedule(
-        1_000 if n_rows < 5_000 else np.clip(1_200 * (n_rows / 30_000) ** 0.5, 1_200, 3_000),
+        np.clip(1_000 * (n_rows / 30_000) ** 0.5, 1_000, 3_000),
         int(np.clip(2 * steps_per_epoch, 10, 100)),
         steps_per_epoch,
         rate=3.2e-3,

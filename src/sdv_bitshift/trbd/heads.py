@@ -5,8 +5,10 @@ over its score, which can be far narrower than a class.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 N_BUMPS = 2
@@ -18,12 +20,32 @@ _ERF_LIMIT = 4.0
 
 
 def odds(logits: Tensor) -> Tensor:
-    return logits.clamp(-_EXPONENT_LIMIT, _EXPONENT_LIMIT).exp()
+    return logits.clamp(-_EXPONENT_LIMIT, _EXPONENT_LIMIT).exp_()
+
+
+class TargetChances(torch.autograd.Function):
+    """Every head's softmax, at its target. Autograd's own way back takes five more passes."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, head_of_class: Tensor, targets: Tensor) -> Tensor:
+        """``targets``, ``(n_heads, n_rows)``, are places among all the classes."""
+        class_odds = odds(logits)
+        totals = logits.new_zeros(targets.shape).index_add_(0, head_of_class, class_odds)
+        chances = class_odds.gather(0, targets) / totals
+        context.save_for_backward(class_odds, totals, chances, head_of_class, targets)
+        return chances
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        class_odds, totals, chances, head_of_class, targets = context.saved_tensors
+        pull = gradient * chances
+        push = (-pull / totals).index_select(0, head_of_class).mul_(class_odds)
+        return push.scatter_add_(0, targets, pull), None, None
 
 
 def prior_bump_outputs() -> np.ndarray:
     """Broad bumps that add up to about a standard normal."""
-    return np.concatenate([[0.5] * N_BUMPS, np.linspace(-0.5, 0.5, N_BUMPS), [-0.2] * N_BUMPS])
+    return np.concatenate([[2.0] * N_BUMPS, np.linspace(-0.25, 0.25, N_BUMPS), [-0.2] * N_BUMPS])
 
 
 @dataclass(frozen=True)
@@ -37,8 +59,11 @@ class Bumps:
     def read(cls, outputs: Tensor) -> "Bumps":
         """From ``(..., BUMP_OUTPUTS, n_rows)``. Each part is ``(..., N_BUMPS, n_rows)``."""
         weights, centres, sharpness = outputs.chunk(3, dim=-2)
-        # Weights learn at thrice the pace, or a few rows would keep falling to the broad softmax.
-        return cls(odds(3 * weights), centres, sharpness.clamp(-4, 6).exp())
+        sharpness, centres = sharpness.clamp(-4, 6).exp(), 2 * centres
+        if centres.requires_grad:
+            # The gradients of sharp bumps would drown those of every other field.
+            centres = centres.detach().lerp(centres, (sharpness.detach() / 2).clamp(min=1).rsqrt())
+        return cls(odds(weights), centres, sharpness)
 
     def below(self, scores: Tensor) -> Tensor:
         """Each bump's share below these scores."""

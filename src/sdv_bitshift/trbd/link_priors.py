@@ -58,8 +58,11 @@ class LinkPriors:
         """Which key, if any, the known fields form: ``(n_rows, n_links, n_keys)``."""
         return (known.float() @ self._signs).view(len(known), *self._sizes.shape) == self._sizes
 
-    def logits(self, rows: Tensor, known_keys: Tensor) -> Tensor:
+    def entries(self, rows: Tensor, known_keys: Tensor) -> Tensor:
+        """Which prior each row has for each link."""
+        return (self._entries.index_select(0, rows) * known_keys).sum(dim=2)
+
+    def logits(self, entries: Tensor) -> Tensor:
         """``(n_link_classes, n_rows)``."""
-        entries = (self._entries.index_select(0, rows) * known_keys).sum(dim=2)
         priors = torch.nn.functional.embedding(entries, self._table).flatten(1)
         return priors.T.index_select(0, self._used).float()

@@ -1,5 +1,6 @@
 """The denoising network: from the codes of the known fields to what the masked ones may be."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -8,28 +9,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.nn.weights import Weights, as_arrays
+from sdv_bitshift.nn.weights import Weights, as_arrays, as_parameters
 
 
 class Network(nn.Module):
     """A linear embedding of the features, pre-norm residual blocks, and a linear read-out.
 
     The embedding is a sum over fields, so a sampler adds each field once, as it is revealed.
+    No norm comes before the read-out, so that a sampler can fold the last block into it.
     """
 
     def __init__(self, weights: Weights, hardware: Hardware) -> None:
         super().__init__()
         self.dtype = hardware.dtype
-
-        def parameter(name: str) -> nn.Parameter:
-            return nn.Parameter(hardware.tensor(weights[name].astype(np.float32)))
-
-        self.embedding = parameter("embedding")  # (n_features, width)
-        self.start = parameter("start")  # (width,)
-        self.blocks = parameter("blocks")  # (2 * depth, 2 * width, width): up, down, up, ...
-        self.block_biases = parameter("block_biases")  # (depth, 2 * width)
-        self.read_out = parameter("read_out")  # (n_outputs, width)
-        self.read_out_bias = parameter("read_out_bias")  # (n_outputs,)
+        self.layers = as_parameters(weights, hardware)
 
     @classmethod
     def untrained(
@@ -46,6 +39,7 @@ class Network(nn.Module):
         weights = {
             "embedding": rng.normal(0, 0.7 / n_features**0.5, (n_features, width)),
             "start": rng.normal(0, 0.1, width),
+            # Up, down, up, ...
             "blocks": rng.normal(size=(2 * depth, 2 * width, width)) * block_scales,
             "block_biases": np.zeros((depth, 2 * width)),
             "read_out": np.zeros((len(prior_outputs), width)),
@@ -54,20 +48,27 @@ class Network(nn.Module):
         return cls(weights, hardware)
 
     def weights(self) -> Weights:
-        return as_arrays(self)
+        return as_arrays(self.layers)
 
     def forward(self, features: Tensor) -> Tensor:
         """Features ``(n_rows, n_features)``, zero where masked, to ``(n_outputs, n_rows)``."""
-        start, embedding = self.start.to(self.dtype), self.embedding.to(self.dtype)
-        return self.predict(torch.addmm(start, features, embedding))
+        start, embedding, blocks, biases, read_out = (
+            self.layers[name].to(self.dtype)
+            for name in ("start", "embedding", "blocks", "block_biases", "read_out")
+        )
+        matrices = blocks.unbind()
+        hidden, inner = run_blocks(torch.addmm(start, features, embedding), matrices, biases)
+        products = read_out @ torch.addmm(hidden, inner, matrices[-1]).T
+        return products.float().add_(self.layers["read_out_bias"][:, None])
 
-    def predict(self, hidden: Tensor, outputs: Tensor | slice = slice(None)) -> Tensor:
-        """Embedded rows ``(n_rows, width)`` to the chosen outputs, in float32."""
-        hidden, width = hidden.to(self.dtype), hidden.shape[1:]
-        matrices = iter(self.blocks.to(self.dtype))
-        for bias in self.block_biases.to(self.dtype):
-            inner = functional.linear(functional.layer_norm(hidden, width), next(matrices), bias)
-            hidden = torch.addmm(hidden, functional.silu(inner), next(matrices))
-        read_out = self.read_out[outputs].to(self.dtype)
-        products = read_out @ functional.layer_norm(hidden, width).T
-        return products.float() + self.read_out_bias[outputs, None]
+
+def run_blocks(hidden: Tensor, matrices: Sequence[Tensor], biases: Tensor) -> tuple[Tensor, Tensor]:
+    """The last block's input and its activations, which its last matrix has yet to project."""
+
+    def activations(block: int) -> Tensor:
+        normed = functional.layer_norm(hidden, hidden.shape[1:])
+        return functional.hardswish(functional.linear(normed, matrices[2 * block], biases[block]))
+
+    for block in range(len(biases) - 1):
+        hidden = torch.addmm(hidden, activations(block), matrices[2 * block + 1])
+    return hidden, activations(len(biases) - 1)
