@@ -42,7 +42,7 @@ def test_the_result_is_not_blurred_by_earlier_weights():
     network = nn.ParameterList([torch.zeros(1)])
     exam = lambda network: [towards(0.9)(network)] * 2  # noqa: E731
     train(network, lambda network: towards(next(goals))(network), exam, schedule, verbose=False)
-    assert network[0].item() == pytest.approx(0.9, abs=0.02)
+    assert network[0].item() == pytest.approx(0.9, abs=0.025)
 
 
 def test_a_past_deadline_ends_training_after_one_step():

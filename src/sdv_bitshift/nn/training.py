@@ -115,7 +115,7 @@ def train(
             optimizer.step(loss, schedule.rate * min(step / _WARM_UP_STEPS, decay))
             with torch.no_grad():
                 for mean, weight in zip(average.parameters(), network.parameters(), strict=True):
-                    mean.lerp_(weight, min(1, _AVERAGING_PACE / (step * decay)))
+                    mean.lerp_(weight, min(1, _AVERAGING_PACE / (step * decay**0.5)))
             bar.update()
             time_used = (time.monotonic() - start) / max(schedule.deadline - start, 1e-9)
             progress = max(step / schedule.steps, time_used)

@@ -86,14 +86,15 @@ def _batches(
     hardware: Hardware,
     rng: np.random.Generator,
 ) -> Iterator[Batch]:
-    """Endless training batches. Many are masked at once, which is quicker."""
-    stresses = objective.row_stresses[:n_training].astype(np.float64)
-    # Drawing evenly from this pool draws each row as often as its stress asks.
-    pool = hardware.tensor(repeat_by(stresses, max(round(stresses.sum()), 100_000), rng))
-    generator, n_rows = hardware.generator(rng), batch_size * math.ceil(_MASKED_ROWS / batch_size)
+    """Endless passes over the training rows, each row as often as its stress asks."""
+    stresses, generator = objective.row_stresses[:n_training], hardware.generator(rng)
+    # Masking many batches at once is quicker, and dealing rows out is less noisy than drawing them.
+    masked_rows = batch_size * math.ceil(_MASKED_ROWS / batch_size)
+    n_rows = max(int(stresses.sum()) // batch_size * batch_size, masked_rows)
     while True:
-        picks = torch.randint(len(pool), [n_rows], generator=generator, device=pool.device)
-        yield from objective.batch(pool[picks], generator, stressed=True).split(batch_size)
+        rows = hardware.tensor(repeat_by(stresses.astype(np.float64), n_rows, rng))
+        for part in rows.split(masked_rows):
+            yield from objective.batch(part, generator, stressed=True).split(batch_size)
 
 
 def _exams(
@@ -126,11 +127,11 @@ def _default_batch_size(n_rows: int) -> int:
 def _schedule(n_rows: int, steps_per_epoch: int, budget: Budget) -> Schedule:
     return budget.schedule(
         np.clip(1_000 * (n_rows / 30_000) ** 0.5, 1_000, 3_000),
-        int(np.clip(2 * steps_per_epoch, 10, 100)),
+        int(np.clip(2 * steps_per_epoch, 10, 200)),
         steps_per_epoch,
         rate=3.2e-3,
         # The fewer the rows, the sooner they are memorised, and the harder both of these pull.
-        weight_decay=min(6 / steps_per_epoch, 0.35),
+        weight_decay=min(6 / steps_per_epoch, 0.3),
         gap_penalty=min(200 / n_rows, 1),
     )
 
@@ -140,7 +141,7 @@ def _network_size(plan: Plan, n_examples: int) -> tuple[int, int]:
     n_rows, codecs = plan.layout.n_rows, plan.layout.codecs
     n_cells = n_rows * len(plan.order)
     if n_cells < 50_000:
-        return 32 if n_rows < 400 else 80, 2
+        return 32 if n_rows < 400 else 64 if n_cells < 20_000 else 80, 2
     if n_examples > 4_000_000 and n_cells > 300_000:
         return 192, 3
     # A second block pays for fine relations between measurements, and for very many rows.

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 N_BUMPS = 2
 BUMP_OUTPUTS = 3 * N_BUMPS
@@ -45,7 +46,7 @@ class TargetChances(torch.autograd.Function):
 
 def prior_bump_outputs() -> np.ndarray:
     """Broad bumps that add up to about a standard normal."""
-    return np.concatenate([[2.0] * N_BUMPS, np.linspace(-0.25, 0.25, N_BUMPS), [-0.2] * N_BUMPS])
+    return np.concatenate([[1 / 3] * N_BUMPS, np.linspace(-0.25, 0.25, N_BUMPS), [-0.2] * N_BUMPS])
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,9 @@ class Bumps:
         if centres.requires_grad:
             # The gradients of sharp bumps would drown those of every other field.
             centres = centres.detach().lerp(centres, (sharpness.detach() / 2).clamp(min=1).rsqrt())
-        return cls(odds(weights), centres, sharpness)
+        # Weights rise fast, or a few rows would keep falling to the broad softmax. They fall
+        # slowly, or a bump would be dropped for good before it has found its place.
+        return cls(odds(functional.leaky_relu(3 * weights, 1 / 3)), centres, sharpness)
 
     def below(self, scores: Tensor) -> Tensor:
         """Each bump's share below these scores."""
