@@ -65,11 +65,12 @@ def shape(real: pd.Series, sampled: pd.Series) -> float:
 
 
 def fit_and_sample(table: pd.DataFrame) -> None:
-    rows = timed("sample", fitted(table).sample, min(len(table), 1_000_000 * 5 // table.shape[1]))[
-        "t"
-    ]
-    worst = min(shape(table[name], rows[name]) for name in table)
-    print(f"{len(rows):,} rows, worst column shape {worst:.3f}")
+    n_rows = min(len(table), 5_000_000 // table.shape[1])
+    rows = timed("sample", fitted(table).sample, n_rows)["t"]
+    resampled = table.sample(n_rows, replace=True, random_state=0)
+    for what, part in [("sampled", rows), ("real, drawn with replacement", resampled)]:
+        worst = min(shape(table[name], part[name]) for name in table)
+        print(f"{n_rows:,} rows, {what}: worst column shape {worst:.3f}")
 
 
 def stream(n_rows: int, n_columns: int) -> None:

@@ -21,9 +21,8 @@ def score_cells(
     cells: Cells, synthetic: pd.DataFrame, layout: Layout, seed: int
 ) -> dict[str, float]:
     """``layout`` has the links of the real rows."""
-    links = [rule for rule in [*layout.links, *layout.rules] if isinstance(rule, Link)]
     is_valid = np.ones(len(synthetic), dtype=bool)
-    for link in links:
+    for link in layout.all_links:
         names = [layout.names[column] for column in link.columns]
         is_valid &= are_found(synthetic[names], cells.real[names])
     return {
@@ -31,7 +30,7 @@ def score_cells(
         "Pair Trends": _trends(cells, synthetic, seed),
         "Detection": detection(cells, synthetic, seed),
         "Coverage": coverage(cells, synthetic).mean(),
-        "Valid Links": is_valid.mean() if links else np.nan,
+        "Valid Links": is_valid.mean() if layout.all_links else np.nan,
         "Copied Rows": are_found(synthetic, cells.real).mean(),
         "Closer to Training": closeness(cells, synthetic),
     }

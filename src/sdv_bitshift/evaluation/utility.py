@@ -48,7 +48,7 @@ class UtilityJudge:
     def __init__(self, cells: Cells, target: str, learner: Any, seed: int) -> None:
         check_target(cells, target)
         self._cells, self._target, self._learner, self._seed = cells, target, learner, seed
-        self.notes: list[str] = []
+        self._notes: list[str] = []
         real, self._test = (_labelled(cells, rows, target) for rows in (cells.real, cells.holdout))
         self._classes: Floats | None = None
         self.rare_class: Any = None
@@ -56,7 +56,7 @@ class UtilityJudge:
         if target in cells.categories:
             can_judge = self._choose_classes(real[target])
         elif not can_judge:
-            self.notes.append(f"{len(self._test)} held-out rows are too few to judge.")
+            self._notes.append(f"{len(self._test)} held-out rows are too few to judge.")
         self.can_judge = can_judge
         trivial = predict_trivially(real[target].to_numpy(), len(self._test), self._classes)
         self._floor = self._metrics(trivial)
@@ -64,14 +64,18 @@ class UtilityJudge:
 
     @cached_property
     def has_score(self) -> bool:
-        """Whether real rows clearly beat the floor. If not, ``notes`` says so."""
-        has_gain = self.can_judge and _interval(self._real_gains)[0] > 0
-        if self.can_judge and not has_gain:
-            self.notes.append(
-                f"Trained on real rows, the learner predicts {self._target!r} no better than a "
-                "constant does, so there is no gain for synthetic rows to keep."
-            )
-        return has_gain
+        """Whether real rows clearly beat the floor."""
+        return self.can_judge and _interval(self._real_gains)[0] > 0
+
+    @property
+    def notes(self) -> list[str]:
+        if self.has_score or not self.can_judge:
+            return self._notes
+        return [
+            *self._notes,
+            f"Trained on real rows, the learner predicts {self._target!r} no better than a "
+            "constant does, so there is no gain for synthetic rows to keep.",
+        ]
 
     @property
     def real_score(self) -> float:
@@ -128,12 +132,12 @@ class UtilityJudge:
                 for c, n in zip(classes[~is_enough], counts[~is_enough], strict=True)
             }
             outcome = "They are left out." if can_judge else "There is no score."
-            self.notes.append(
+            self._notes.append(
                 f"These classes have too few held-out rows to judge (under {MIN_HELD_OUT_ROWS}): "
                 f"{few}. {outcome}"
             )
         elif len(classes) < 2:
-            self.notes.append(f"The target {self._target!r} has a single class.")
+            self._notes.append(f"The target {self._target!r} has a single class.")
         return can_judge
 
     def _train_on(self, table: pd.DataFrame) -> dict[str, Metric]:

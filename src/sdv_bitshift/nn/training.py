@@ -134,13 +134,12 @@ def train(
             if verdict < best_verdict:
                 best_step, best_verdict, best_gap = step, verdict, gap
             # Rare cases go on gaining after the mean has levelled off, so later weights win a tie.
-            if is_tied := verdict <= best_verdict + _TIE * abs(best_verdict):
+            if verdict <= best_verdict + _TIE * abs(best_verdict):
                 best_weights = copy.deepcopy(average.state_dict())
             is_stale = step - best_step >= max(4 * schedule.steps_per_check, best_step / 2)
             # A rise without a widening gap comes from a high rate, and will pass.
             is_memorising = gap - best_gap > _MEMORISING_GAP * abs(best_verdict)
-            is_done = progress > 0.5 if is_tied else is_memorising
-            if progress >= 1 or (schedule.stop_early and is_stale and is_done):
+            if progress >= 1 or (schedule.stop_early and is_stale and is_memorising):
                 bar.total = step
                 break
     network.load_state_dict(best_weights)

@@ -1,5 +1,6 @@
 """A fitted SGN model: the autoencoder, and a generator of source rows."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,8 +18,6 @@ from sdv_bitshift.table.codec import Features
 from sdv_bitshift.table.formats import Floats, Ints
 from sdv_bitshift.table.layout import Layout, TrainingRows
 from sdv_bitshift.table.number_codec import NumberCodec
-from sdv_bitshift.table.rules.links import Link
-from sdv_bitshift.table.rules.sums import Sum
 from sdv_bitshift.trbd.fitting import fit_model as fit_source
 from sdv_bitshift.trbd.model import Model as Source
 
@@ -124,9 +123,13 @@ def fit_model(
     rows, labels = Inputs(layout, label)(cells), similarity_labels(layout, label, cells)
     # A dimension for each label keeps them apart, and one for each feature loses nothing.
     latent_size = latent_size or labels.max() + 1 + min(rows.shape[1], _MAX_LATENT_FEATURES)
-    steps_per_epoch = -(-layout.n_rows // _BATCH_SIZE)
-    steps = min(_STEPS, (budget.epochs or _STEPS) * steps_per_epoch)
-    schedule = Schedule(steps, 50, False, weight_decay=0.01, deadline=budget.deadline, rate=0.012)
+
+    def schedule_of(steps: int, batch_size: int, *, weight_decay: float, rate: float) -> Schedule:
+        """``epochs`` can shorten the training of these small networks, but not lengthen it."""
+        steps = min(steps, (budget.epochs or steps) * math.ceil(layout.n_rows / batch_size))
+        return Schedule(steps, 50, False, weight_decay, deadline=budget.deadline, rate=rate)
+
+    schedule = schedule_of(_STEPS, _BATCH_SIZE, weight_decay=0.01, rate=0.012)
     with hardware.isolated(training=True):
         network = TableAutoencoder.untrained(rows.shape[1], latent_size, hardware, rng)
         loss = loss if labels.any() else replace(loss, eta=0)
@@ -134,12 +137,10 @@ def fit_model(
             network, rows, labels, loss, schedule, _BATCH_SIZE, hardware, rng, verbose=verbose
         )
     labeller = None
-    deciding = [rule for rule in [*layout.links, *layout.rules] if isinstance(rule, Link | Sum)]
+    deciding = layout.all_links + [rule for rule in layout.sums if rule not in layout.gaps]
     tied = {column for rule in deciding for column in rule.columns}
     if label is not None and label not in tied and len(cells) > 1 and labels.any():
-        steps_per_epoch = -(-layout.n_rows // BATCH_SIZE)
-        steps = min(_LABELLER_STEPS, (budget.epochs or _LABELLER_STEPS) * steps_per_epoch)
-        schedule = Schedule(steps, 50, False, weight_decay=0.5, deadline=budget.deadline, rate=6e-3)
+        schedule = schedule_of(_LABELLER_STEPS, BATCH_SIZE, weight_decay=0.5, rate=6e-3)
         options = table.groups[chosen], schedule, hardware, rng
         labeller = Labeller.fit(layout, label, cells, *options, verbose=verbose)
     budget = replace(budget, effort=_SOURCE_EFFORT, depth=1)

@@ -10,7 +10,6 @@ from sdv_bitshift.table.identities import MIN_IDENTITIES
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.number_codec import NumberCodec
 from sdv_bitshift.table.rules.calendar import ClockTime, RealDate
-from sdv_bitshift.table.rules.links import Link
 from sdv_bitshift.table.scales import Scale
 from sdv_bitshift.table.strays import FormatWithStrays
 
@@ -30,7 +29,7 @@ class Space:
     def __init__(self, layout: Layout, label: int | None, pool: Floats, rows: Floats) -> None:
         """``pool`` are rows that the source model made, and ``rows`` the representative ones."""
         self.layout, self.label = layout, label
-        self.links = [rule for rule in [*layout.links, *layout.rules] if isinstance(rule, Link)]
+        self.links = layout.all_links
         calendars = [rule for rule in layout.rules if isinstance(rule, RealDate | ClockTime)]
         tied = {column for rule in [*self.links, *calendars] for column in rule.columns}
         both = np.hstack([pool, rows])

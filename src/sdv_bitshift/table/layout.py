@@ -47,6 +47,11 @@ class Layout(Saved, kind="layout"):
         return dict(enumerate(self.links, start=len(self.names) + len(self.gaps)))
 
     @cached_property
+    def all_links(self) -> list[Link]:
+        """Those that are drawn as fields, and those that are only checked."""
+        return self.links + [rule for rule in self.rules if isinstance(rule, Link)]
+
+    @cached_property
     def sums(self) -> list[Sum]:
         """Every total comes after those among its terms."""
         return [rule for rule in self.rules if isinstance(rule, Sum)] + self.gaps

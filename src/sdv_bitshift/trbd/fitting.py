@@ -28,6 +28,7 @@ from sdv_bitshift.trbd.objective import Batch, Objective
 from sdv_bitshift.trbd.plan import Plan, choose_order
 
 _FEW_MEASUREMENTS = 3
+_LONG_TRAINING_EXAMPLES = 1_500_000
 _CALIBRATION_ROWS = 8_192
 _MASKED_ROWS = 8_192
 
@@ -42,7 +43,7 @@ def fit_model(
     verbose: bool,
 ) -> Model:
     plan = Plan(layout, choose_order(layout))
-    batch_size = budget.batch_size or _default_batch_size(layout.n_rows)
+    batch_size = budget.batch_size or _default_batch_size(layout.n_rows, budget.epochs or 1)
     steps_per_epoch = math.ceil(layout.n_rows / batch_size)
     schedule = _schedule(layout.n_rows, steps_per_epoch, budget)
     max_rows = min(MAX_TRAINING_FEATURES // plan.feature_starts[-1], schedule.steps * batch_size)
@@ -120,18 +121,20 @@ def _exams(
     ]
 
 
-def _default_batch_size(n_rows: int) -> int:
-    return 256 if n_rows < 5_000 else 512 if n_rows < 100_000 else 1_024
+def _default_batch_size(n_rows: int, n_epochs: int) -> int:
+    is_large = n_rows >= 100_000 or n_rows * n_epochs > _LONG_TRAINING_EXAMPLES
+    return 256 if n_rows < 5_000 else 1_024 if is_large else 512
 
 
 def _schedule(n_rows: int, steps_per_epoch: int, budget: Budget) -> Schedule:
+    asked_passes = budget.epochs or (budget.steps or 0) / steps_per_epoch
     return budget.schedule(
         np.clip(1_000 * (n_rows / 30_000) ** 0.5, 1_000, 3_000),
         int(np.clip(2 * steps_per_epoch, 10, 200)),
         steps_per_epoch,
         rate=3.2e-3,
-        # The fewer the rows, the sooner they are memorised, and the harder both of these pull.
-        weight_decay=min(6 / steps_per_epoch, 0.3),
+        # Few rows and many passes invite memorising, so then these pull harder.
+        weight_decay=min(6 / steps_per_epoch * max(asked_passes / 50, 1), 0.3),
         gap_penalty=min(200 / n_rows, 1),
     )
 
@@ -142,8 +145,9 @@ def _network_size(plan: Plan, n_examples: int) -> tuple[int, int]:
     n_cells = n_rows * len(plan.order)
     if n_cells < 50_000:
         return 32 if n_rows < 400 else 64 if n_cells < 20_000 else 80, 2
-    if n_examples > 4_000_000 and n_cells > 300_000:
+    if n_examples > 4_000_000 and n_cells > 1_000_000:
         return 192, 3
-    # A second block pays for fine relations between measurements, and for very many rows.
+    # A second block pays for fine relations between measurements, and for very many examples.
     n_fine = sum(len(c.lows) > MAX_CLASSES for c in codecs if isinstance(c, NumberCodec))
-    return 128, 1 if n_fine <= _FEW_MEASUREMENTS and n_rows < 100_000 else 2
+    is_brief = n_rows < 100_000 and n_examples <= _LONG_TRAINING_EXAMPLES
+    return 128, 1 if n_fine <= _FEW_MEASUREMENTS and is_brief else 2

@@ -17,7 +17,7 @@ from sdv_bitshift.trbd.network import Network
 from sdv_bitshift.trbd.plan import Plan
 
 _CONDITIONED_SHARE = 0.5
-_NEXT_FIELD_WEIGHT = 0.2
+_NEXT_FIELD_WEIGHT = 0.3
 
 
 class Batch(NamedTuple):
