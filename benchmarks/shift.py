@@ -130,6 +130,7 @@ METHODS = {
     "few": lambda case, seed: case.few,
     "pooled": lambda case, seed: case.pooled,
     "SGN": sgn,
+    "SGN-noisy": partial(sgn, label_sharpness=1),
     # Eight epochs train the autoencoder in full, which is all that this recipe samples with.
     **{
         f"paper{eta}": partial(sgn, recipe="paper", eta=eta, epochs=8)
