@@ -1,8 +1,10 @@
 """Muon for stacks of hidden matrices, and AdamW for all other weights.
 
 ``torch.optim``'s classes are not used: creating one imports the compiler, which takes longer than
-fitting a small table, and its Muon handles one matrix at a time, always in bfloat16.
+fitting a small table, and its Muon handles one matrix at a time, anew in every step.
 """
+
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -41,15 +43,14 @@ class Muon:
 def _inverse_root(gram: Tensor) -> Tensor:
     """Roughly, and up to a factor. Unlike ``eigh``, Newton-Schulz never waits for the device."""
     linear, cubic, quintic = _NEWTON_SCHULZ
-    gram = gram / (gram.diagonal(dim1=1, dim2=2).sum(dim=1)[:, None, None] + 1e-30)
-    root = None
-    for left in reversed(range(_NEWTON_SCHULZ_STEPS)):
-        factor = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
-        factor.diagonal(dim1=1, dim2=2).add_(linear)
-        root = factor if root is None else root @ factor
-        gram = factor @ gram @ factor if left else gram
-    assert root is not None
-    return root
+    # In float64, since a caller may have made float32 products coarse, and errors here compound.
+    gram = gram.double() / (gram.diagonal(dim1=1, dim2=2).sum(dim=1)[:, None, None] + 1e-30)
+    factors: list[Tensor] = []
+    for _ in range(_NEWTON_SCHULZ_STEPS):
+        gram = factors[-1] @ gram @ factors[-1] if factors else gram
+        factors.append(torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic))
+        factors[-1].diagonal(dim1=1, dim2=2).add_(linear)
+    return reduce(torch.matmul, factors).float()
 
 
 class Optimizer:
