@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from fixtures.make import bars
 from tables import fitted
 
 from sdv_bitshift import SGNImageGenerator, SGNSynthesizer
@@ -70,14 +71,6 @@ def test_a_correlated_column_follows_only_if_the_new_rows_show_it(follows):
     np.testing.assert_allclose(moved.mean(axis=0), shift, atol=0.25)
     assert [step.place for step in movement.steps] == [0]
     np.testing.assert_allclose(moved + movement.reversed().changes(moved), source, atol=1e-9)
-
-
-def bars(n_images, shape=(10, 10)):
-    """Label 0 has a bar in its top half, and label 1 in its bottom half."""
-    rng, labels = np.random.default_rng(0), np.arange(n_images) % 2
-    images = np.zeros((n_images, *shape), dtype=np.uint8)
-    images[np.arange(n_images), labels * 5 + rng.integers(0, 5, n_images)] = 255
-    return images, np.array(["top", "bottom"])[labels]
 
 
 @pytest.mark.parametrize("spec", ["normspec", "neurspec"])

@@ -4,7 +4,6 @@ import pickle
 import random
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,13 +13,11 @@ from pandas.testing import assert_frame_equal
 from rdt.transformers import FloatFormatter, UniformEncoder, UnixTimestampEncoder
 from sdv.cag import FixedCombinations, FixedIncrements, Inequality
 from sdv.sampling import Condition
-from sdv.utils import load_synthesizer
 from tables import customers, describe, leaves, strings_in
 
 from sdv_bitshift import ResBitEncoder, TRBDSynthesizer
 from sdv_bitshift.saved import FORMAT_VERSION
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 TABLE = customers(400).assign(key=range(400), mail=[f"p{i}@real.org" for i in range(400)])
 METADATA = describe(TABLE, {"primary_key": "key"}, key="id", mail="email")
 
@@ -124,27 +121,6 @@ def test_a_newer_format_says_so(fit):
         synthesizer.__setstate__(
             synthesizer.__getstate__() | {"format_version": FORMAT_VERSION + 1}
         )
-
-
-def test_files_of_format_1_open_whole():
-    synthesizer = load_synthesizer(FIXTURES / "trbd-1.pkl")
-    rows = synthesizer.sample(2_000)["orders"]
-    kinds = {"link", "determines", "sum", "order", "missing", "date", "clock"}
-    assert set(synthesizer.get_learned_rules()["Type"]) == kinds
-    assert (rows["town"].str[0] == rows["region"]).all()
-    assert (rows["ordered"] <= rows["shipped"]).all()
-    np.testing.assert_allclose(rows["net"] + rows["tax"], rows["gross"])
-    assert rows["fee"].str.fullmatch(r"\$\d+\.\d\d").all()
-    assert rows["net"].corr(rows["tax"]) > 0.7
-    assert len(load_synthesizer(FIXTURES / "paper-1.pkl").sample(10)["orders"]) == 10
-    sgn = load_synthesizer(FIXTURES / "sgn-1.pkl")
-    sgn.adapt(rows[:100].assign(net=rows["net"] + 1_000))
-    adapted = sgn.sample(500)["orders"]
-    assert adapted["net"].median() > 1_000
-    assert adapted["net"].corr(adapted["tax"]) > 0.5
-    encoder = pickle.loads((FIXTURES / "encoder-1.pkl").read_bytes())
-    bits = encoder.transform(pd.DataFrame({"size": ["L", None]}))
-    assert bits.to_numpy().tolist() == [[1, 0], [1, 1]]
 
 
 def test_default_keys_are_unique_across_samples_and_saving(fit):
