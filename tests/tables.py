@@ -7,8 +7,8 @@ import pandas as pd
 from sdv.metadata import Metadata
 
 from sdv_bitshift import TRBDSynthesizer
+from sdv_bitshift.table.formats.reading import ColumnSpec
 from sdv_bitshift.table.layout import learn_layout
-from sdv_bitshift.table.reading import ColumnSpec
 
 
 def sdtype_of(column):

@@ -8,9 +8,9 @@ from fixtures.make import bars
 from tables import fitted
 
 from sdv_bitshift import SGNImageGenerator, SGNSynthesizer
+from sdv_bitshift.adaptation.movement import Movement
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.sgn.core import Autoencoder, Loss, pick_partners
-from sdv_bitshift.sgn.movement import Movement
 from sdv_bitshift.sgn.networks import ImageAutoencoder, TableAutoencoder
 
 CPU = Hardware(torch.device("cpu"), torch.float32)

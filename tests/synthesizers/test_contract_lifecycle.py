@@ -16,7 +16,7 @@ from sdv.sampling import Condition
 from tables import customers, describe, leaves, strings_in
 
 from sdv_bitshift import ResBitEncoder, TRBDSynthesizer
-from sdv_bitshift.saved import FORMAT_VERSION
+from sdv_bitshift.saving.versions import FORMAT_VERSION
 
 TABLE = customers(400).assign(key=range(400), mail=[f"p{i}@real.org" for i in range(400)])
 METADATA = describe(TABLE, {"primary_key": "key"}, key="id", mail="email")

@@ -207,7 +207,7 @@ def test_a_vast_table_is_thinned_but_keeps_every_category_and_is_checked_whole(f
 
 
 def test_too_many_categories_are_refused(fit, monkeypatch):
-    monkeypatch.setattr("sdv_bitshift.table.reading.MAX_CATEGORIES", 100)
+    monkeypatch.setattr("sdv_bitshift.table.formats.reading.MAX_CATEGORIES", 100)
     with pytest.raises(InvalidDataError, match=r"'x'.*more than 100 categories"):
         fit(CATEGORIES["unique"].to_frame("x"))
 

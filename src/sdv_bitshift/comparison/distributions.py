@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from sdv_bitshift.evaluation.cells import Cells
-from sdv_bitshift.table.formats import Format
+from sdv_bitshift.table.formats.format import Format
 
 _BARS = 20
 

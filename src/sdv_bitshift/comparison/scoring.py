@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from sdmetrics.single_column import KSComplement
 
+from sdv_bitshift.arrays import Ints
 from sdv_bitshift.evaluation.cells import Cells, are_found, row_numbers
 from sdv_bitshift.evaluation.resemblance import closeness, coverage, detection
-from sdv_bitshift.table.formats import Ints
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.rules.links import Link
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdv_bitshift.table.dates import DateFormat
-from sdv_bitshift.table.reading import naming_column
+from sdv_bitshift.table.formats.dates import DateFormat
+from sdv_bitshift.table.formats.reading import naming_column
 
 
 def split(

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from sdv_bitshift import resbit
-from sdv_bitshift.table.category_codec import CategoryCodec
-from sdv_bitshift.table.codec import Codec, find_places
-from sdv_bitshift.table.formats import Floats
-from sdv_bitshift.table.number_codec import NumberCodec
+from sdv_bitshift.arrays import Floats
+from sdv_bitshift.table.fields.category_codec import CategoryCodec
+from sdv_bitshift.table.fields.codec import Codec, find_places
+from sdv_bitshift.table.fields.number_codec import NumberCodec
 
 LIMIT = -float(ndtri(1e-7))
 """Where scikit-learn's ``QuantileTransformer``, which the paper uses, puts a column's extremes."""

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sdv_bitshift.arrays import Floats
 from sdv_bitshift.ddpm.coordinates import LIMIT, Bits, Quantiles, coordinates_of
 from sdv_bitshift.ddpm.diffusion import Diffusion
 from sdv_bitshift.ddpm.network import Network
@@ -21,8 +22,7 @@ from sdv_bitshift.nn.training import (
     train,
 )
 from sdv_bitshift.nn.weights import Weights, as_arrays
-from sdv_bitshift.saved import Saved
-from sdv_bitshift.table.formats import Floats
+from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.table.layout import Layout, TrainingRows
 
 # Settings within the ranges of the paper's Table 6 that two cores train in minutes.

@@ -16,7 +16,7 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler, TargetEncoder
 
-from sdv_bitshift.table.formats import Floats
+from sdv_bitshift.arrays import Floats
 
 _FEW_CATEGORIES = 100
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sdv_bitshift.table.formats import Flags, Floats, Ints
+from sdv_bitshift.arrays import Flags, Floats, Ints
 
 Metric = Callable[[Floats], float]
 """From a weight for each held-out row to a score."""

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sdv_bitshift.arrays import Floats
 from sdv_bitshift.evaluation.cells import Cells
 from sdv_bitshift.evaluation.learners import fit_predict, predict_trivially
 from sdv_bitshift.evaluation.metrics import Metric, classification_metrics, regression_metrics
-from sdv_bitshift.table.formats import Floats
 
 MIN_HELD_OUT_ROWS = 20
 _MAX_CLASSES = 100

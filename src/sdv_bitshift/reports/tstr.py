@@ -17,7 +17,7 @@ from sdv_bitshift.evaluation.cells import Cells
 from sdv_bitshift.evaluation.learners import check_learner
 from sdv_bitshift.evaluation.resemblance import coverage, overlap_note
 from sdv_bitshift.evaluation.utility import UtilityJudge
-from sdv_bitshift.saved import FORMAT_VERSION, check_format_version
+from sdv_bitshift.saving.versions import FORMAT_VERSION, migrate
 
 Tables: TypeAlias = pd.DataFrame | Mapping[str, pd.DataFrame]
 
@@ -145,7 +145,7 @@ class TSTRReport(BaseReport):
         return {"format_version": FORMAT_VERSION, "details": details, "attributes": attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_format_version(state)
+        state = migrate(state, "report")
         self.__dict__.update(state["attributes"])
         self._properties = {name: pd.DataFrame(frame) for name, frame in state["details"].items()}
 

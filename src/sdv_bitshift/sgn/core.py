@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sdv_bitshift.arrays import Ints
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.training import Schedule, split_rows, train_on_rows
 from sdv_bitshift.table.draws import Urns
-from sdv_bitshift.table.formats import Ints
 
 SPECS = ("normspec", "neurspec")
 

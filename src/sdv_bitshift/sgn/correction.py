@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from sdv_bitshift.saved import Saved
-from sdv_bitshift.table.formats import Floats
+from sdv_bitshift.arrays import Floats
+from sdv_bitshift.saving.plain import Saved
 
 _OPINION_VARIANCE = 0.1
 _INTERCEPT_VARIANCE = 4.0

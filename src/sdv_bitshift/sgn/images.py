@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.training import Schedule
 from sdv_bitshift.nn.weights import Weights, as_arrays
-from sdv_bitshift.saved import FORMAT_VERSION, check_format_version
+from sdv_bitshift.saving.versions import FORMAT_VERSION, migrate
 from sdv_bitshift.sgn.core import SPECS, Loss, mixing_weights, pick_partners, train_autoencoder
 from sdv_bitshift.sgn.networks import ImageAutoencoder
 from sdv_bitshift.table.draws import repeat_by
@@ -113,8 +113,8 @@ class SGNImageGenerator:
         return {"format_version": FORMAT_VERSION, **self.__dict__}
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        check_format_version(state)
-        self.__dict__.update({k: v for k, v in state.items() if k != "format_version"})
+        state = migrate(state, "image generator")
+        self.__dict__.update(state)
 
     def _hardware(self) -> Hardware:
         return Hardware.choose(enable_gpu=self.enable_gpu)

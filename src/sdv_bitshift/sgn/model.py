@@ -7,19 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from sdv_bitshift import resbit
+from sdv_bitshift.arrays import Features, Floats, Ints
+from sdv_bitshift.masked.fitting import fit_model as fit_source
+from sdv_bitshift.masked.model import Model as Source
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.training import Budget, Schedule
 from sdv_bitshift.nn.weights import Weights, as_arrays
-from sdv_bitshift.saved import Saved
+from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.sgn.core import Loss, train_autoencoder
-from sdv_bitshift.sgn.labeller import BATCH_SIZE, Labeller
 from sdv_bitshift.sgn.networks import TableAutoencoder
-from sdv_bitshift.table.codec import Features
-from sdv_bitshift.table.formats import Floats, Ints
+from sdv_bitshift.sgn.predictor import BATCH_SIZE, Labeller
+from sdv_bitshift.table.fields.number_codec import NumberCodec
 from sdv_bitshift.table.layout import Layout, TrainingRows
-from sdv_bitshift.table.number_codec import NumberCodec
-from sdv_bitshift.trbd.fitting import fit_model as fit_source
-from sdv_bitshift.trbd.model import Model as Source
 
 _NUMBER_LABELS = 4
 _STEPS = 300

@@ -1,17 +1,8 @@
 """What changed between the domains, and whether adapting to it helped."""
 
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 import pandas as pd
-from scipy.stats import ks_2samp
-
-from sdv_bitshift.sgn.adaptation import Adaptation
-from sdv_bitshift.table.formats import Floats
-from sdv_bitshift.table.number_codec import NumberCodec
-
-_FOLLOWING_LEVELS = 0.1
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,46 +36,3 @@ class AdaptationSummary:
         parts.append(f"{self.mixed_share:.0%} of sampled rows mix representative rows.")
         parts += [f"Dropped rules: {'; '.join(self.dropped_rules)}"] * bool(self.dropped_rules)
         return "\n\n".join(parts)
-
-
-def summarise(adaptation: Adaptation) -> AdaptationSummary:
-    layout, source = adaptation.layout, adaptation.source
-    distances = [_distance(adaptation, column) for column in range(len(source))]
-    columns = pd.DataFrame({"Distance": distances, "Change": _changes(adaptation)}, layout.names)
-    kept = {name for name, *_ in layout.list_rules()}
-    return AdaptationSummary(
-        columns.rename_axis("Column").sort_values("Distance", ascending=False, kind="stable"),
-        pd.Series(adaptation.verdict.scores, dtype=float),
-        adaptation.verdict.mixed_share if adaptation.rows.size else 0.0,
-        [name for name, *_ in adaptation.model.layout.list_rules() if name not in kept],
-    )
-
-
-def _distance(adaptation: Adaptation, column: int) -> float:
-    """Kolmogorov-Smirnov for numbers, and total variation for states."""
-    parts: list[Floats] = [adaptation.source[column], adaptation.rows[column]]
-    if not len(parts[1]):
-        return np.nan
-    if isinstance(adaptation.layout.codecs[column], NumberCodec):
-        return ks_2samp(*(np.nan_to_num(p, nan=-np.inf) for p in parts), method="asymp").statistic
-    source, target = (
-        pd.Series(adaptation.space.states(column, part)).value_counts(normalize=True)
-        for part in parts
-    )
-    return source.sub(target, fill_value=0).abs().sum() / 2
-
-
-def _changes(adaptation: Adaptation) -> list[str]:
-    space, transfer, source = adaptation.space, adaptation.transfer, adaptation.source
-    changes = transfer.movement.changes(space.levels(source))
-    found: dict[str, set[Any]] = {
-        "moved": {space.free[step.place] for step in transfer.movement.steps},
-        "reweighted": {*transfer.reweighted, *[space.label] * space.has_classes},
-        "new values": set(np.flatnonzero(transfer.is_new.any(axis=1))),
-    }
-    sizes = np.sqrt((changes**2).mean(axis=0))
-    found["follows"] = set(np.array(space.free)[sizes > _FOLLOWING_LEVELS]) - found["moved"]
-    return [
-        ", ".join(change for change, columns in found.items() if column in columns)
-        for column in range(len(source))
-    ]

@@ -9,9 +9,8 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 from sklearn.tree import DecisionTreeRegressor
 
-from sdv_bitshift.saved import Saved
-from sdv_bitshift.table.codec import Features
-from sdv_bitshift.table.formats import Floats, Ints
+from sdv_bitshift.arrays import Features, Floats, Ints
+from sdv_bitshift.saving.plain import Saved
 
 _DEPTH = 4
 _N_NODES = 2 ** (_DEPTH + 1) - 1

@@ -14,6 +14,8 @@ from sdv.errors import SynthesizerInputError
 from sdv.single_table.utils import validate_folder_path_with_table_names
 from tqdm.auto import tqdm
 
+from sdv_bitshift.arrays import Floats, Ints
+from sdv_bitshift.sampling.conditions import find_odd_rows
 from sdv_bitshift.synthesizers.checks import Tables, check_argument, only_table
 from sdv_bitshift.synthesizers.conditions import (
     Conditions,
@@ -25,8 +27,6 @@ from sdv_bitshift.synthesizers.fitting import FittingSynthesizer
 from sdv_bitshift.synthesizers.host_state import lend_global_random_state, overriding
 from sdv_bitshift.synthesizers.keys import make_keys
 from sdv_bitshift.synthesizers.partitions import Loader, lazy_frame
-from sdv_bitshift.table.conditions import find_odd_rows
-from sdv_bitshift.table.formats import Floats, Ints
 
 Report = Callable[[float], object]
 

@@ -11,8 +11,8 @@ import pandas as pd
 from sdv.errors import InvalidDataError, InvalidDataTypeError, SynthesizerInputError
 from sdv.metadata import Metadata
 
-from sdv_bitshift.table.dates import DateFormat
-from sdv_bitshift.table.reading import ColumnError, naming_column, read_text_numbers
+from sdv_bitshift.table.formats.dates import DateFormat
+from sdv_bitshift.table.formats.reading import ColumnError, naming_column, read_text_numbers
 
 MAX_COLUMNS = 2_000
 RECIPES = ("default", "paper")

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdv_bitshift.table.formats import Ints
-from sdv_bitshift.table.reading import MODELLED_SDTYPES, ColumnSpec
+from sdv_bitshift.arrays import Ints
+from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES, ColumnSpec
 
 PLACE_SDTYPES = frozenset(
     {"city", "state", "state_abbr", "administrative_unit", "country", "country_code", "postcode"}

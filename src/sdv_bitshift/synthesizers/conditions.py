@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from sdv.sampling import Condition, DataFrameCondition
 
-from sdv_bitshift.table.formats import Flags, Floats, Ints
-from sdv_bitshift.table.reading import naming_column
+from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.table.formats.reading import naming_column
 
 _NEARLY_EQUAL = 0.01
 

@@ -11,9 +11,9 @@ from sdv.metadata import Metadata
 from sdv_bitshift.synthesizers.checks import Tables, check_table, only_table
 from sdv_bitshift.synthesizers.columns import PLACE_SDTYPES
 from sdv_bitshift.synthesizers.host_state import lend_global_random_state
-from sdv_bitshift.table.dates import DateFormat
-from sdv_bitshift.table.formats import fits_floats
-from sdv_bitshift.table.reading import MODELLED_SDTYPES, read_text_numbers
+from sdv_bitshift.table.formats.dates import DateFormat
+from sdv_bitshift.table.formats.format import fits_floats
+from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES, read_text_numbers
 
 _MAX_LONELY_PLACES = 0.25
 _MAX_LONELY_CODES = 0.1

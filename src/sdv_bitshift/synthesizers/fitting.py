@@ -22,9 +22,11 @@ from sdv.errors import NotFittedError, SynthesizerInputError
 from sdv.metadata import Metadata
 from sdv.single_table.base import BaseSingleTableSynthesizer
 
+from sdv_bitshift.arrays import Ints
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.training import Budget
-from sdv_bitshift.saved import FORMAT_VERSION, check_format_version, from_plain, to_plain
+from sdv_bitshift.saving.plain import from_plain, to_plain
+from sdv_bitshift.saving.versions import FORMAT_VERSION, migrate
 from sdv_bitshift.synthesizers import thinning
 from sdv_bitshift.synthesizers.checks import (
     Tables,
@@ -41,9 +43,8 @@ from sdv_bitshift.synthesizers.host_state import (
     sparing_raw_columns,
     without_real_extremes,
 )
-from sdv_bitshift.table.formats import Ints
+from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES
 from sdv_bitshift.table.layout import Layout, TrainingRows, learn_layout
-from sdv_bitshift.table.reading import MODELLED_SDTYPES
 
 _OWNER_LEVEL = "sdv_bitshift.owner"
 
@@ -199,7 +200,7 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_format_version(state)
+        state = migrate(state, "synthesizer")
         self.__dict__.update(state["host"])
         self._model = from_plain(state["model"])
         self._rng = np.random.default_rng(0)

@@ -7,7 +7,7 @@ import pandas as pd
 from sdv.cag import FixedCombinations
 from sdv.cag.fixed_combinations import get_mappable_combination
 
-from sdv_bitshift.table.dtypes import with_levels
+from sdv_bitshift.table.formats.dtypes import with_levels
 
 BOUNDED_PARTS = (
     "_data_processor",

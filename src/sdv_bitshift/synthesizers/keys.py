@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from rdt.transformers import AnonymizedFaker
 
-from sdv_bitshift.table.formats import Ints
+from sdv_bitshift.arrays import Ints
 
 _MIN_KEYS = 1_000_000
 _MAX_KEYS = 2**32

@@ -11,12 +11,14 @@ import pandas as pd
 from sdv.errors import InvalidDataError, NotFittedError, SamplingError, SynthesizerInputError
 from sdv.metadata import Metadata
 
+from sdv_bitshift.adaptation.domain import Adaptation
+from sdv_bitshift.adaptation.sampler import Sampler
+from sdv_bitshift.adaptation.summary import summarise
+from sdv_bitshift.arrays import Floats
 from sdv_bitshift.nn.training import Budget
-from sdv_bitshift.sgn.adaptation import Adaptation
 from sdv_bitshift.sgn.core import SPECS, Loss
 from sdv_bitshift.sgn.model import Model, fit_model
-from sdv_bitshift.sgn.sampler import Sampler
-from sdv_bitshift.sgn.summary import AdaptationSummary, summarise
+from sdv_bitshift.sgn.summary import AdaptationSummary
 from sdv_bitshift.synthesizers.base import BaseSynthesizer, Report
 from sdv_bitshift.synthesizers.checks import (
     RECIPES,
@@ -30,10 +32,9 @@ from sdv_bitshift.synthesizers.checks import (
 from sdv_bitshift.synthesizers.host_bounds import BOUNDED_PARTS, retype_host, widen_host
 from sdv_bitshift.synthesizers.host_state import lend_global_random_state
 from sdv_bitshift.synthesizers.partitions import Loader
-from sdv_bitshift.table.category_codec import CategoryCodec
-from sdv_bitshift.table.formats import Floats
+from sdv_bitshift.table.fields.category_codec import CategoryCodec
+from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES
 from sdv_bitshift.table.layout import Layout, TrainingRows
-from sdv_bitshift.table.reading import MODELLED_SDTYPES
 from sdv_bitshift.table.widening import widen
 
 MAX_LABELS = 500

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from sdv_bitshift.arrays import Ints
 from sdv_bitshift.synthesizers.columns import Described
-from sdv_bitshift.table.formats import Ints
-from sdv_bitshift.table.reading import read_text_numbers
+from sdv_bitshift.table.formats.reading import read_text_numbers
 
 ENOUGH_ROWS = 1_000_000
 _MAX_ADDED_SHARE = 0.005

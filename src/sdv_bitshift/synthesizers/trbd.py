@@ -9,14 +9,14 @@ import pandas as pd
 from sdv.errors import SynthesizerInputError
 from sdv.metadata import Metadata
 
+from sdv_bitshift.arrays import Floats
 from sdv_bitshift.ddpm import model as ddpm
+from sdv_bitshift.masked.fitting import fit_model
+from sdv_bitshift.masked.model import Model
 from sdv_bitshift.nn.training import Budget
 from sdv_bitshift.synthesizers.base import BaseSynthesizer, Report
 from sdv_bitshift.synthesizers.checks import RECIPES, check_argument, check_choice
-from sdv_bitshift.table.formats import Floats
 from sdv_bitshift.table.layout import Layout, TrainingRows
-from sdv_bitshift.trbd.fitting import fit_model
-from sdv_bitshift.trbd.model import Model
 
 
 class TRBDSynthesizer(BaseSynthesizer):

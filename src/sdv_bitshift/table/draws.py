@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sdv_bitshift.table.formats import Floats, Ints
+from sdv_bitshift.arrays import Floats, Ints
 
 
 class Urns:

@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from sdv_bitshift.saved import Saved
-from sdv_bitshift.table.category_codec import CategoryCodec
-from sdv_bitshift.table.codec import MAX_CLASSES, Codec, Tally, find_places, sorted_codes
-from sdv_bitshift.table.formats import Floats, Format, Ints
-from sdv_bitshift.table.identities import Identities
-from sdv_bitshift.table.number_codec import NumberCodec
-from sdv_bitshift.table.profiles import learn_profiles, summary
-from sdv_bitshift.table.reading import ColumnSpec, naming_column, read_column
+from sdv_bitshift.arrays import Floats, Ints
+from sdv_bitshift.saving.plain import Saved
+from sdv_bitshift.table.counts import Identities
+from sdv_bitshift.table.fields.category_codec import CategoryCodec
+from sdv_bitshift.table.fields.codec import MAX_CLASSES, Codec, Tally, find_places, sorted_codes
+from sdv_bitshift.table.fields.number_codec import NumberCodec
+from sdv_bitshift.table.fields.profiles import learn_profiles, summary
+from sdv_bitshift.table.formats.format import Format
+from sdv_bitshift.table.formats.reading import ColumnSpec, naming_column, read_column
 from sdv_bitshift.table.rules.discovery import Findings, discover
 from sdv_bitshift.table.rules.links import Determines, Link, rake
 from sdv_bitshift.table.rules.order import Order

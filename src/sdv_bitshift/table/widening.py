@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from sdv_bitshift.table.category_codec import CategoryCodec
-from sdv_bitshift.table.codec import Codec
-from sdv_bitshift.table.conditions import could_be_real
-from sdv_bitshift.table.formats import Floats
+from sdv_bitshift.arrays import Floats
+from sdv_bitshift.sampling.conditions import could_be_real
+from sdv_bitshift.table.fields.category_codec import CategoryCodec
+from sdv_bitshift.table.fields.codec import Codec
+from sdv_bitshift.table.fields.number_codec import NumberCodec
+from sdv_bitshift.table.formats.reading import naming_column
 from sdv_bitshift.table.layout import Layout
-from sdv_bitshift.table.number_codec import NumberCodec
-from sdv_bitshift.table.reading import naming_column
 from sdv_bitshift.table.rules.links import Determines, Link
 from sdv_bitshift.table.rules.rule import Rule
 

@@ -10,8 +10,9 @@ from rdt.errors import TransformerInputError
 from rdt.transformers.base import BaseTransformer
 
 from sdv_bitshift import resbit
-from sdv_bitshift.saved import FORMAT_VERSION, check_format_version, from_plain, to_plain
-from sdv_bitshift.table.categories import Categories
+from sdv_bitshift.saving.plain import from_plain, to_plain
+from sdv_bitshift.saving.versions import FORMAT_VERSION, migrate
+from sdv_bitshift.table.formats.categories import Categories
 
 
 class ResBitEncoder(BaseTransformer):
@@ -94,7 +95,7 @@ class ResBitEncoder(BaseTransformer):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        check_format_version(state)
+        state = migrate(state, "encoder")
         self.__dict__.update(state["host"])
         self._categories = from_plain(state["categories"])
         self._n_codes = state["n_codes"]

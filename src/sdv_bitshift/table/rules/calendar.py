@@ -5,7 +5,7 @@ from itertools import islice, product
 
 import numpy as np
 
-from sdv_bitshift.table.formats import Flags, Floats
+from sdv_bitshift.arrays import Flags, Floats
 from sdv_bitshift.table.rules.rule import Evidence, Rule
 
 _MONTH_LENGTHS = np.array([31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])

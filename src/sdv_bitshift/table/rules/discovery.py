@@ -7,9 +7,9 @@ from itertools import filterfalse
 
 import numpy as np
 
-from sdv_bitshift.table.codec import Tally
-from sdv_bitshift.table.formats import Flags, Ints
-from sdv_bitshift.table.identities import Identities
+from sdv_bitshift.arrays import Flags, Ints
+from sdv_bitshift.table.counts import Identities
+from sdv_bitshift.table.fields.codec import Tally
 from sdv_bitshift.table.rules.calendar import find_clocks, find_dates
 from sdv_bitshift.table.rules.link_search import LinkSearch
 from sdv_bitshift.table.rules.links import Determines, Link, find_determined, store_links

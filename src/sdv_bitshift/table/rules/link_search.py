@@ -5,9 +5,9 @@ from itertools import combinations
 
 import numpy as np
 
-from sdv_bitshift.table.codec import MAX_CLASSES
-from sdv_bitshift.table.formats import Floats, Ints
-from sdv_bitshift.table.identities import join, join_all
+from sdv_bitshift.arrays import Floats, Ints
+from sdv_bitshift.table.counts import join, join_all
+from sdv_bitshift.table.fields.codec import MAX_CLASSES
 from sdv_bitshift.table.rules.links import determines
 from sdv_bitshift.table.rules.rule import Evidence
 

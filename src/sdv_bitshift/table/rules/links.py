@@ -6,9 +6,9 @@ from itertools import combinations, permutations
 
 import numpy as np
 
-from sdv_bitshift.table.codec import Tally, find_places, sorted_codes
-from sdv_bitshift.table.formats import Flags, Floats, Ints
-from sdv_bitshift.table.identities import MIN_IDENTITIES, Identities, join, join_all
+from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.table.counts import MIN_IDENTITIES, Identities, join, join_all
+from sdv_bitshift.table.fields.codec import Tally, find_places, sorted_codes
 from sdv_bitshift.table.rules.rule import Evidence, Rule
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sdv_bitshift.table.formats import Flags, Floats
-from sdv_bitshift.table.identities import MIN_IDENTITIES
+from sdv_bitshift.arrays import Flags, Floats
+from sdv_bitshift.table.counts import MIN_IDENTITIES
 from sdv_bitshift.table.rules.rule import Evidence, Rule
 
 _SCREENING_ROWS = 500

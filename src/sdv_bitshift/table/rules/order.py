@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sdv_bitshift.table.formats import Flags, Floats
+from sdv_bitshift.arrays import Flags, Floats
 from sdv_bitshift.table.rules.rule import Evidence, Rule
 
 _SCREENING_ROWS = 1_000

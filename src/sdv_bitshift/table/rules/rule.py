@@ -8,10 +8,10 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import pdtr
 
-from sdv_bitshift.saved import Saved
-from sdv_bitshift.table.codec import Tally
-from sdv_bitshift.table.formats import Flags, Floats, Ints
-from sdv_bitshift.table.identities import Identities
+from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.saving.plain import Saved
+from sdv_bitshift.table.counts import Identities
+from sdv_bitshift.table.fields.codec import Tally
 
 _FALSE_RULE_CHANCE = 1e-4
 

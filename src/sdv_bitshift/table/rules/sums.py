@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from sdv_bitshift.table.formats import Flags, Floats
+from sdv_bitshift.arrays import Flags, Floats
 from sdv_bitshift.table.rules.rule import Evidence, Rule
 
 _SEARCH_ROWS = 20_000

@@ -1,0 +1,104 @@
+"""Cross-validate on the representative rows: how much to mix, and whether adapting helps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve
+
+from sdv_bitshift.adaptation.space import Space
+from sdv_bitshift.arrays import Floats
+
+SHARES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 1])
+# A hundred rows often favour their own mixes by chance, so a high share needs more evidence.
+_SHARE_PRIOR = np.array([1, 1, 1, 0.7, 0.3, 0.1, 0.1])
+
+_FOLDS = 5
+_MIN_ROWS = 10
+_HIDDEN = 80
+_RIDGE = 1e-2
+_UNTRIED_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Verdict:
+    mixed_share: float
+    scores: dict[str, float]
+    """R² on the representative rows by what was trained on. For classes, of their indicators."""
+
+
+class Learner:
+    """Ridge regression on random features. A blend of tables needs only each table's moments."""
+
+    def __init__(self, space: Space, rows: Floats, rng: np.random.Generator) -> None:
+        self._space, n_inputs = space, space.predictors(rows).shape[1]
+        self._hidden = rng.normal(0, max(n_inputs, 1) ** -0.5, (n_inputs, _HIDDEN)).astype(
+            np.float32
+        )
+        self._bias = rng.normal(0, 0.5, _HIDDEN).astype(np.float32)
+
+    def read(self, cells: Floats) -> tuple[np.ndarray, np.ndarray]:
+        """Features and targets of the rows that have a target."""
+        space = self._space
+        inputs = space.predictors(cells).astype(np.float32)
+        hidden = np.maximum(inputs @ self._hidden + self._bias, 0)
+        features = np.column_stack([np.full(len(inputs), 5, np.float32), inputs, hidden])
+        if space.has_classes:
+            return features, np.eye(len(space.classes), dtype=np.float32)[space.labels(cells)]
+        targets = cells[space.label]
+        return features[~np.isnan(targets)], targets[~np.isnan(targets), None]
+
+    def moments(self, cells: Floats) -> Floats:
+        features, targets = self.read(cells)
+        return np.hstack([features.T @ features, features.T @ targets]) / max(len(features), 1)
+
+    def errors(self, moments: Floats, features: np.ndarray, targets: np.ndarray) -> Floats:
+        gram, products = np.split(moments.astype(float), [len(moments)], axis=1)
+        ridge = np.diag(np.append(1e-9, np.full(len(gram) - 1, _RIDGE)))
+        guesses = features @ solve(gram + ridge, products, assume_a="pos", check_finite=False)
+        if self._space.has_classes:
+            guesses = guesses.clip(0, 1)
+        return ((guesses - targets) ** 2).sum(axis=1)
+
+
+def cross_validate(
+    space: Space,
+    source: Floats,
+    rows: Floats,
+    generate: Callable[[Floats], tuple[Floats, Floats]],
+    fixed_share: float | None,
+    rng: np.random.Generator,
+) -> Verdict:
+    """``generate`` adapts to some of the rows, and gives carried source rows and mixes."""
+    untried = Verdict(_UNTRIED_SHARE if fixed_share is None else fixed_share, {})
+    if space.label is None or rows.shape[1] < _MIN_ROWS:
+        return untried
+    learner = Learner(space, rows, rng)
+    targets = learner.read(rows)[1]
+    if len(targets) < _MIN_ROWS or not np.ptp(targets, axis=0).any():
+        return untried
+    folds = np.empty(rows.shape[1], dtype=np.int64)
+    folds[np.lexsort([rng.random(len(folds)), rows[space.label]])] = np.arange(len(folds)) % _FOLDS
+    of_source, errors = learner.moments(source), []
+    for fold in range(_FOLDS):
+        seen, test = rows[:, folds != fold], learner.read(rows[:, folds == fold])
+        of_seen, (of_carried, of_mixes) = (
+            learner.moments(seen),
+            map(learner.moments, generate(seen)),
+        )
+        pooled = of_source + (of_seen - of_source) / (1 + space.layout.n_rows / seen.shape[1])
+        blends = [of_carried + share * (of_mixes - of_carried) for share in SHARES]
+        errors.append([learner.errors(m, *test) for m in (of_source, of_seen, pooled, *blends)])
+    baselines, blended = np.split(np.hstack(errors), [3])
+    share = _choose(blended) if fixed_share is None else fixed_share
+    adapted = np.interp(share, SHARES, blended.mean(axis=1))
+    scores = 1 - np.append(baselines.mean(axis=1), adapted) / targets.var(axis=0).sum()
+    names = "Source", "Representative", "Pooled", "Adapted"
+    return Verdict(share, dict(zip(names, scores.tolist(), strict=True)))
+
+
+def _choose(errors: Floats) -> float:
+    """The mean of the shares, each weighed by its likelihood. The best alone would chase noise."""
+    means = errors.mean(axis=1) + 1e-12
+    likelihoods = (means.min() / means) ** (errors.shape[1] / 2)
+    return float(np.average(SHARES, weights=_SHARE_PRIOR * likelihoods))

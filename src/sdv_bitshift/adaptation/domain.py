@@ -1,0 +1,110 @@
+"""What ``adapt`` learns of a new domain. It holds that domain's rows, so it is never saved."""
+
+import numpy as np
+
+from sdv_bitshift.adaptation.acceptance import Vetting
+from sdv_bitshift.adaptation.cross_validation import cross_validate
+from sdv_bitshift.adaptation.mixing import Mixer
+from sdv_bitshift.adaptation.relabelling import Labelling
+from sdv_bitshift.adaptation.space import Space
+from sdv_bitshift.adaptation.transfer import Transfer
+from sdv_bitshift.arrays import Floats
+from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.sgn.model import Model
+from sdv_bitshift.table.fields.category_codec import CategoryCodec
+from sdv_bitshift.table.layout import Layout
+
+_POOL_ROWS = 4_000
+_POOL_ROWS_PER_LABEL = 50
+_MIN_LABELLED_ROWS = 10
+_TRIAL_ROWS = 1_500
+_MAX_TRIAL_CELLS = 100_000
+
+
+class Adaptation:
+    """Each sampled row is a source row that is carried over, or a mix of representative rows."""
+
+    def __init__(
+        self,
+        model: Model,
+        layout: Layout,
+        rows: Floats,
+        shares: dict[float, float] | None,
+        hardware: Hardware,
+        rng: np.random.Generator,
+        *,
+        as_published: bool,
+    ) -> None:
+        """``layout`` is widened for ``rows``, which may be none. ``shares`` are by label cell."""
+        self.model, self.layout, self.rows, self.hardware = model, layout, rows, hardware
+        self._rng = rng
+        self.source = self._draw_source(_POOL_ROWS, {})
+        pool = np.hstack([self.source, self._draw_every_label()])
+        self.space = space = Space(model.layout, model.label, pool, rows)
+        self.labels = space.labels(rows)
+        self.shares = np.bincount(self.labels, minlength=len(space.classes)).astype(float)
+        if shares is not None:
+            places = np.searchsorted(space.classes, list(shares))
+            self.shares = np.bincount(places, list(shares.values()), len(space.classes))
+        self.transfer = Transfer(space, pool, rows, rng)
+        self.labelling = self._learn_labelling(self.transfer, rows)
+        self._scatter = None if as_published else self._scatter_of_source()
+        self.mixer = Mixer(model, space, rows, self._scatter, hardware)
+        self.vetting = Vetting(space, layout, rows)
+        tried = rows[:, rng.permutation(rows.shape[1])[:_TRIAL_ROWS]]
+        fixed_share = 1.0 if as_published else None
+        self.verdict = cross_validate(space, self.source, tried, self._try, fixed_share, rng)
+
+    def _draw_source(self, n_rows: int, given: dict[int, Floats]) -> Floats:
+        cells = self.model.source.draft(n_rows, given, self.hardware, self._rng)
+        return cells[: len(self.rows)]
+
+    def _draw_every_label(self) -> Floats:
+        """More source rows: some of each label, and many of those that the target is rich in."""
+        label = self.model.label
+        codec = None if label is None else self.model.layout.codecs[label]
+        if label is None or not isinstance(codec, CategoryCodec):
+            return self.source[:, :0]
+        wanted = self.rows[label][codec.classes(self.rows[label]) >= 0]
+        wanted = np.resize(wanted, _POOL_ROWS // 4 * bool(len(wanted)))
+        cells = np.append(wanted, codec.values.repeat(_POOL_ROWS_PER_LABEL))
+        return self._draw_source(len(cells), {label: cells})
+
+    def _scatter_of_source(self) -> Floats:
+        space, transfer = self.space, self.transfer
+        others = transfer.pick(space.labels(transfer.likely), self._rng)
+        pair = [transfer.move(part) for part in (transfer.likely, others)]
+        if self.labelling and not space.has_classes:
+            for part in pair:
+                part[space.label] = self.labelling.label(part, None, self._rng)
+        return np.nan_to_num(space.levels(pair[0]) - space.levels(pair[1])) / np.sqrt(2)
+
+    def _learn_labelling(self, transfer: Transfer, rows: Floats) -> Labelling | None:
+        """None leaves the rows with the labels that the source model gave them."""
+        space, labeller = self.space, self.model.labeller
+        if labeller is None or space.has_classes != isinstance(
+            space.layout.codecs[labeller.label], CategoryCodec
+        ):
+            return None
+        if space.has_classes:
+            usable = transfer.knows[space.labels(rows)]
+        else:
+            usable = ~np.isnan(space.level(labeller.label, rows[labeller.label]))
+        if usable.sum() < _MIN_LABELLED_ROWS:
+            return None
+        return Labelling(labeller, space, transfer, rows, self.hardware)
+
+    def _try(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Carried source rows and mixes, as they would be if these were all the rows."""
+        space, rng, labels = self.space, self._rng, self.space.labels(rows)
+        transfer = Transfer(space, self.transfer.pool, rows, rng)
+        n_rows = int(np.clip(_MAX_TRIAL_CELLS // len(rows), 500, _TRIAL_ROWS))
+        parents = np.resize(np.arange(len(labels)), max(n_rows, len(labels)))
+        mixes = Mixer(self.model, space, rows, self._scatter, self.hardware).mix(parents, rng)
+        carried, known = mixes.copy(), transfer.knows[labels[parents]]
+        carried[:, known] = transfer.carry(
+            transfer.pick(labels[parents[known]], rng), parents[known]
+        )
+        if labelling := self._learn_labelling(transfer, rows):
+            carried[space.label, known] = labelling.label(carried[:, known], None, rng)
+        return carried, mixes

@@ -1,0 +1,94 @@
+"""Label the rows that were carried over, as the new domain would."""
+
+import numpy as np
+from scipy.special import softmax
+
+from sdv_bitshift.adaptation.space import Space
+from sdv_bitshift.adaptation.transfer import Transfer
+from sdv_bitshift.arrays import Floats
+from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.sgn.correction import Correction
+from sdv_bitshift.sgn.predictor import Labeller
+from sdv_bitshift.table.draws import even_uniforms
+from sdv_bitshift.table.fields.category_codec import CategoryCodec
+from sdv_bitshift.table.fields.number_codec import NumberCodec
+
+_LEAST_LOG_CHANCE = -10.0
+_RESIDUAL_ROWS = 500
+
+
+class Labelling:
+    """The labeller is asked of each row as it is, and as it would be back in the source.
+
+    The first is right where new rows just lie elsewhere, and the second where a scale has changed.
+    The representative rows say how far to trust each, and what else to correct.
+    """
+
+    def __init__(
+        self, labeller: Labeller, space: Space, transfer: Transfer, rows: Floats, hardware: Hardware
+    ) -> None:
+        self._labeller, self._space, self._transfer = labeller, space, transfer
+        self._hardware, self._label = hardware, labeller.label
+        self._codec = space.layout.codecs[self._label]
+        if space.has_classes:
+            self._classes = np.flatnonzero(transfer.knows)
+            rows = rows[:, transfer.knows[space.labels(rows)]]
+            targets = (space.labels(rows)[:, None] == self._classes).astype(float)
+            self._correction = Correction.learn(*self._read(rows), targets)
+            return
+        rows, likely = (
+            cells[:, ~np.isnan(space.level(self._label, cells[self._label]))]
+            for cells in (rows, transfer.likely[:, :: transfer.likely.shape[1] // _RESIDUAL_ROWS])
+        )
+        targets, inputs = space.level(self._label, rows[self._label])[:, None], self._read(rows)
+        self._correction = Correction.learn(*inputs, targets)
+        errors = targets - self._correction(*inputs)
+        n_spare = max(len(errors) - np.count_nonzero(self._correction.coefficients) - 2, 1)
+        # The source has the residuals' shape, and the representative rows their size.
+        shape = np.append(
+            space.level(self._label, likely[self._label]) - self._ask(likely)[:, 0], 0
+        )
+        self._residuals = (
+            (shape - shape.mean()) / (shape.std() or 1) * np.sqrt((errors**2).sum() / n_spare)
+        )
+
+    def label(
+        self, cells: Floats, odds: Floats | None, rng: np.random.Generator, sharpness: float = 1.0
+    ) -> Floats:
+        """New label cells. ``odds`` weigh the classes.
+
+        Without them, the classes' shares stay, and their chances are raised to ``sharpness``.
+        """
+        space, old = self._space, cells[self._label]
+        outputs, uniforms = self._correction(*self._read(cells)), even_uniforms(len(old), rng)
+        if not space.has_classes:
+            levels = outputs[:, 0] + np.quantile(self._residuals, uniforms)
+            is_state = np.isnan(space.level(self._label, old))
+            return np.where(is_state, old, space.value(self._label, levels))
+        chances = softmax(outputs * (sharpness if odds is None else 1), axis=1) + 1e-12
+        if odds is None:
+            counts = np.bincount(space.labels(cells), minlength=len(space.classes))[self._classes]
+            for _ in range(10):
+                chances *= counts / (chances.sum(axis=0) + 1e-300)
+                chances /= chances.sum(axis=1, keepdims=True)
+        else:
+            chances *= odds[self._classes] + 1e-300
+        above = chances.cumsum(axis=1)
+        return space.classes[
+            self._classes[(above[:, :-1] < uniforms[:, None] * above[:, -1:]).sum(axis=1)]
+        ]
+
+    def _read(self, cells: Floats) -> tuple[Floats, Floats]:
+        opinions = [self._ask(cells)]
+        if self._transfer.movement.steps:
+            opinions.append(self._ask(self._transfer.move_back(cells)))
+        return np.stack(opinions), self._space.predictors(cells)
+
+    def _ask(self, cells: Floats) -> Floats:
+        space, codec = self._space, self._codec
+        outputs = self._labeller.predict(space.layout, cells, self._hardware)
+        if isinstance(codec, NumberCodec):
+            return np.nan_to_num(space.level(self._label, codec.scale.cells(outputs)))
+        assert isinstance(codec, CategoryCodec)
+        chosen = np.searchsorted(codec.values, space.classes[self._classes])
+        return outputs[:, chosen].clip(min=_LEAST_LOG_CHANCE)

@@ -1,0 +1,161 @@
+"""Rows of a new domain. One that breaks a rule, leaves the bounds or copies a row is redrawn."""
+
+from collections.abc import Callable, Mapping
+from typing import cast
+
+import numpy as np
+from sklearn.metrics import pairwise_distances_argmin
+
+from sdv_bitshift.adaptation.domain import Adaptation
+from sdv_bitshift.adaptation.source_rows import deal, draw_given, draw_labelled
+from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.sampling.conditions import accept_odd_rows, find_odd_rows
+from sdv_bitshift.sgn.core import pick_by_label
+from sdv_bitshift.table.draws import even_uniforms, repeat_by
+from sdv_bitshift.table.fields.codec import find_places, sorted_codes
+
+Given = Mapping[int, Floats]
+
+_MAX_BATCH_CELLS = 4_000_000
+_MIN_RETRY_ROWS = 1_000
+_STRICT_ROUNDS = 6
+_ROUNDS = 10
+_TEMPLATES = 2_000
+
+
+class Sampler:
+    def __init__(self, adaptation: Adaptation, sharpness: float, rng: np.random.Generator) -> None:
+        self._domain, self._sharpness, self._rng = adaptation, sharpness, rng
+        self._space, self._layout = adaptation.space, adaptation.layout
+        self._transfer, self._rows = adaptation.transfer, adaptation.rows
+        self._has_rows = np.bincount(adaptation.labels, minlength=len(adaptation.shares)) > 0
+
+    def run(self, n_rows: int, given: Given, report: Callable[[float], object]) -> Floats:
+        """Cells ``(n_columns, n_rows)`` that have the ``given`` ones."""
+        cells = np.empty((len(self._rows), n_rows))
+        odd = find_odd_rows(self._layout, given, n_rows)
+        labels = self._rng.permutation(repeat_by(self._domain.shares, n_rows, self._rng))
+        if self._space.has_classes and (label := self._space.label) in given:
+            labels = find_places(self._space.classes, given[cast(int, label)])
+        for batch in np.array_split(np.arange(n_rows), cells.size // _MAX_BATCH_CELLS + 1):
+            pending = batch
+            for attempt in range(_ROUNDS):
+                copies = min(2**attempt, max(len(batch), _MIN_RETRY_ROWS) // len(pending))
+                tried = np.tile(pending, copies)
+                known = {column: values[tried] for column, values in given.items()}
+                drawn, valid = self._draft(labels[tried], known, insist=attempt >= _STRICT_ROUNDS)
+                cells[:, pending] = drawn[:, : len(pending)]
+                cells[:, tried[valid]] = drawn[:, valid]
+                pending = pending[~valid.reshape(copies, -1).any(axis=0) & ~odd[pending]]
+                if not len(pending):
+                    break
+            odd[pending] = True
+            report(len(batch))
+        if odd.any():
+            accept_odd_rows(self._layout, given, odd)
+        return cells
+
+    def _draft(self, labels: Ints, given: Given, *, insist: bool) -> tuple[Floats, Flags]:
+        """Rows, and which are fit to keep. To ``insist`` is to repair rows rather than reject."""
+        space, rng = self._space, self._rng
+        parents, is_close = self._choose_parents(labels, given)
+        is_label_open = space.has_classes and bool(given) and space.label not in given
+        if is_label_open and len(parents):
+            labels = self._domain.labels[parents]
+        share = self._domain.verdict.mixed_share / (2 if insist else 1)
+        is_mixed = (even_uniforms(len(labels), rng) < share) & is_close
+        is_mixed |= ~self._transfer.knows[labels]
+        cells, valid = np.empty((len(self._rows), len(labels))), np.ones(len(labels), dtype=bool)
+        if is_mixed.any():
+            cells[:, is_mixed] = self._domain.mixer.mix(parents[is_mixed], rng)
+        if len(carried := np.flatnonzero(~is_mixed)):
+            known = {column: values[carried] for column, values in given.items()}
+            source = self._draw_source(labels[carried], known, insist=insist)
+            cells[:, carried] = self._transfer.carry(
+                source, parents[carried] if len(parents) else parents
+            )
+        for column, values in given.items():
+            cells[column] = values
+        if len(carried) and not insist:
+            cells[:, carried], valid[carried] = self._relabelled(cells[:, carried], given)
+        return cells, valid & self._domain.vetting.settle(cells, given, insist=insist)
+
+    def _relabelled(self, cells: Floats, given: Given) -> tuple[Floats, Flags]:
+        """The rows with new labels, and which of them fill their place."""
+        space, labelling = self._space, self._domain.labelling
+        valid = np.ones(cells.shape[1], dtype=bool)
+        is_free = self._is_free(given)
+        if labelling is None or (space.label in given and not is_free):
+            return cells, valid
+        wanted, domain = space.labels(cells), self._domain
+        odds = domain.shares / np.bincount(domain.labels, minlength=len(domain.shares)).clip(0.5)
+        cells[space.label] = labelling.label(
+            cells, None if is_free else odds, self._rng, self._sharpness
+        )
+        if not (is_free and space.has_classes):
+            return cells, valid
+        # Each place wants a certain label, so the rows are dealt out again.
+        places = deal(wanted, space.labels(cells))
+        return cells[:, places], places >= 0
+
+    def _choose_parents(self, labels: Ints, given: Given) -> tuple[Ints, Flags]:
+        """A representative row for each row, and whether that has its label and given states."""
+        space, rows = self._space, self._rows
+        if not rows.shape[1]:
+            return np.empty(0, dtype=np.int64), np.zeros(len(labels), dtype=bool)
+        is_close = self._has_rows[labels]
+        stand_ins = np.where(is_close, labels, self._rng.choice(self._domain.labels, len(labels)))
+        if self._is_free(given):
+            return pick_by_label(self._domain.labels, stand_ins, self._rng), is_close
+        shares = self._domain.shares + 1e-9 if space.label not in given else self._has_rows
+        wanted = repeat_by(shares * self._has_rows, _TEMPLATES, self._rng)
+        candidates = pick_by_label(self._domain.labels, wanted, self._rng)
+        parents = candidates[self._nearest(rows[:, candidates], given)]
+        states = [c for c in given if c not in space.free]
+        pairs = (np.isclose(rows[c, parents], given[c], 0, 0, equal_nan=True) for c in states)
+        return parents, np.all([np.ones(len(labels), dtype=bool), *pairs], axis=0)
+
+    def _draw_source(self, labels: Ints, given: Given, *, insist: bool) -> Floats:
+        """New source rows that, once moved, have about the given values."""
+        space, transfer = self._space, self._transfer
+        templates = transfer.pick(labels, self._rng)
+        anchors = [] if insist and given else list(transfer.reweighted)
+        # Among given columns, the label is the network's to choose, unless nothing will correct it.
+        if space.label is not None and space.has_classes and not (given and self._domain.labelling):
+            anchors += [] if insist and given else [space.label]
+        asked = dict(given)
+        if not self._is_free(given):
+            shares = np.bincount(labels) if space.label in given else self._domain.shares + 1e-9
+            wanted = repeat_by(shares * transfer.knows[: len(shares)], _TEMPLATES, self._rng)
+            candidates = transfer.pick(wanted, self._rng)
+            moved = transfer.move(candidates)
+            nearest = self._nearest(moved, given)
+            templates, moved = candidates[:, nearest], moved[:, nearest]
+            moved[list(given)] = list(given.values())
+            back = transfer.move_back(moved)
+            asked = {column: self._layout.round(column, back[column]) for column in given}
+        asked = {column: templates[column] for column in anchors} | asked
+        source, options = self._domain.model.source, (self._domain.hardware, self._rng)
+        if space.label is not None and space.has_classes and self._is_free(given):
+            return draw_labelled(source, space.label, asked, *options)
+        return draw_given(source, len(labels), asked, *options)
+
+    def _is_free(self, given: Given) -> bool:
+        """Whether nothing is given, or only the class, which every row has in any case."""
+        return not given or (self._space.has_classes and set(given) == {self._space.label})
+
+    def _nearest(self, candidates: Floats, given: Given) -> Ints:
+        """For each row, a candidate that is near in the given columns. Ties fall at random."""
+        space, n_candidates = self._space, candidates.shape[1]
+        n_rows = len(next(iter(given.values())))
+        places = [np.append(even_uniforms(n_candidates, self._rng), self._rng.random(n_rows))]
+        for column, values in given.items():
+            both = np.append(candidates[column], values)
+            if column in space.free:
+                places.append(np.nan_to_num(space.level(column, both)))
+                both = space.states(column, both)
+            codes = sorted_codes(both)[0]
+            if codes.any():
+                places += list(self._rng.normal(0, 3, (3, codes.max() + 1))[:, codes])
+        known, asked = np.split(np.column_stack(places), [n_candidates])
+        return pairwise_distances_argmin(asked, known)

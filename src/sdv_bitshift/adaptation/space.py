@@ -1,0 +1,127 @@
+"""The terms in which source rows and representative rows are compared."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from sdv_bitshift.arrays import Floats, Ints
+from sdv_bitshift.table.counts import MIN_IDENTITIES
+from sdv_bitshift.table.fields.codec import find_places, sorted_codes
+from sdv_bitshift.table.fields.number_codec import NumberCodec
+from sdv_bitshift.table.fields.scales import Scale
+from sdv_bitshift.table.formats.placeholders import FormatWithPlaceholders
+from sdv_bitshift.table.layout import Layout
+from sdv_bitshift.table.rules.calendar import ClockTime, RealDate
+
+_FEW_VALUES = 12
+_SPIKE_SHARE = 0.15
+_MAX_PREDICTORS = 120
+
+
+class Space:
+    """A *free* column holds numbers that can move and mix, and each has a *level*.
+
+    All other cells are *states*, of which only the shares can change: categories, codes, the
+    numbers of links and calendars, spikes such as zero, and missing values.
+    All cells are ``(n_columns, n_rows)``, and all levels ``(n_rows, n_free)``.
+    """
+
+    def __init__(self, layout: Layout, label: int | None, pool: Floats, rows: Floats) -> None:
+        """``pool`` are rows that the source model made, and ``rows`` the representative ones."""
+        self.layout, self.label = layout, label
+        self.links = layout.all_links
+        calendars = [rule for rule in layout.rules if isinstance(rule, RealDate | ClockTime)]
+        tied = {column for rule in [*self.links, *calendars] for column in rule.columns}
+        both = np.hstack([pool, rows])
+        self._scales: dict[int, Scale] = {}
+        self._spikes: dict[int, Floats] = {}
+        for column, codec in enumerate(layout.codecs[: len(both)]):
+            if isinstance(codec, NumberCodec) and column not in tied:
+                spikes = np.intersect1d(_common(pool[column]), rows[column])
+                if isinstance(format_ := layout.formats[column], FormatWithPlaceholders):
+                    spikes = np.union1d(spikes, format_.placeholder_cells)
+                values = both[column][~np.isin(both[column], spikes) & ~np.isnan(both[column])]
+                if len(np.unique(values)) > _FEW_VALUES:
+                    self._scales[column], self._spikes[column] = Scale.learn(values), spikes
+        self.free = list(self._scales)
+        self.has_classes = label is not None and label not in self.free
+        self.classes = np.zeros(1)
+        if label is not None and self.has_classes:
+            self.classes = np.unique(both[label])
+        self._repeated = [_common(column, least=3) for column in rows]
+        self.bundles = self._bundle(len(both))
+        """Columns that must come from one row, since links tie them together."""
+        self._numbers = [p for p, column in enumerate(self.free) if column != label][
+            :_MAX_PREDICTORS
+        ]
+        counted = [
+            (count, column, state)
+            for column in set(range(len(rows))) - {label}
+            for state, count in enumerate(np.bincount(self.states(column, rows[column])))
+            if 2 <= count <= rows.shape[1] - 2
+        ]
+        self._flags = [
+            (c, state) for _, c, state in sorted(counted, reverse=True)[:_MAX_PREDICTORS]
+        ]
+        own = self._raw_predictors(rows if rows.size else pool)
+        self._centre, self._spread = own.mean(axis=0), own.std(axis=0) + 1e-9
+        self._spread[len(self._numbers) :] = 1
+
+    def labels(self, cells: Floats) -> Ints:
+        """Each row's place among ``classes``. Without classes, all rows share one."""
+        if not self.has_classes:
+            return np.zeros(cells.shape[1], dtype=np.int64)
+        return find_places(self.classes, cells[self.label])
+
+    def level(self, column: int, cells: Floats) -> Floats:
+        """NaN where the cell is a state."""
+        levels = self._scales[column].levels(cells)
+        return np.where(np.isin(cells, self._spikes[column]), np.nan, levels)
+
+    def levels(self, cells: Floats) -> Floats:
+        levels = [self.level(column, cells[column]) for column in self.free]
+        return np.array(levels).reshape(len(self.free), cells.shape[1]).T
+
+    def value(self, column: int, levels: Floats) -> Floats:
+        return self._scales[column].cells(levels)
+
+    def shifted(self, cells: Floats, changes: Floats) -> Floats:
+        """The cells, with ``changes`` added to their levels. States stay."""
+        cells = cells.copy()
+        for column, change in zip(self.free, changes.T, strict=True):
+            if change.any():
+                moved = self.value(column, self.level(column, cells[column]) + change)
+                cells[column] = np.where(np.isnan(moved), cells[column], moved)
+        return cells
+
+    def states(self, column: int, cells: Floats) -> Ints:
+        """A value that the representative rows repeat is a state, and others go by their class."""
+        if column in self._scales:
+            named, others = self._spikes[column], np.isnan(cells).astype(np.int64)
+        else:
+            named, others = self._repeated[column], self.layout.codecs[column].classes(cells) + 1
+        places = find_places(np.append(named, np.inf), cells)
+        return np.where(places >= 0, places, len(named) + others)
+
+    def predictors(self, cells: Floats) -> Floats:
+        """``(n_rows, n_predictors)`` for the label, standardised on the representative rows."""
+        return ((self._raw_predictors(cells) - self._centre) / self._spread).clip(-6, 6)
+
+    def _raw_predictors(self, cells: Floats) -> Floats:
+        states = {column: self.states(column, cells[column]) for column in dict(self._flags)}
+        flags = [states[column] == state for column, state in self._flags]
+        return np.column_stack([np.nan_to_num(self.levels(cells)[:, self._numbers]), *flags])
+
+    def _bundle(self, n_columns: int) -> list[list[int]]:
+        pairs = [(link.columns[0], column) for link in self.links for column in link.columns]
+        ends = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+        graph = coo_array((np.ones(len(pairs)), tuple(ends)), shape=(n_columns, n_columns))
+        n_bundles, bundle_of = connected_components(graph, directed=False)
+        return [np.flatnonzero(bundle_of == bundle).tolist() for bundle in range(n_bundles)]
+
+
+def _common(cells: Floats, least: float | None = None) -> Floats:
+    """The values that are held at least this often, or else by a spike's share of the rows."""
+    codes, values = sorted_codes(cells)
+    least = least or max(_SPIKE_SHARE * len(cells), MIN_IDENTITIES)
+    return values[(np.bincount(codes, minlength=len(values)) >= least) & ~np.isnan(values)]

@@ -1,0 +1,70 @@
+"""Source rows, carried over to the new domain: reweighted, moved, and given its new values."""
+
+import numpy as np
+
+from sdv_bitshift.adaptation.movement import Movement
+from sdv_bitshift.adaptation.reweighting import reweigh
+from sdv_bitshift.adaptation.space import Space
+from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.table.draws import Urns, even_uniforms_within, repeat_by
+from sdv_bitshift.table.fields.number_codec import NumberCodec
+
+_MOVEMENT_ROWS = 2_500
+
+
+class Transfer:
+    """``pool`` are rows that the source model made, and ``rows`` the representative ones."""
+
+    def __init__(self, space: Space, pool: Floats, rows: Floats, rng: np.random.Generator) -> None:
+        self._space, self._rows, self.pool = space, rows, pool
+        pool_labels, labels = space.labels(pool), space.labels(rows)
+        self.knows = np.bincount(pool_labels, minlength=len(space.classes)) > 0
+        """Whether the source has each label."""
+        columns = [c for c in range(len(pool)) if not (space.has_classes and c == space.label)]
+        source, target = ({c: space.states(c, cells[c]) for c in columns} for cells in (pool, rows))
+        self.is_new = self._find_new(source, target)
+        """Which cells of the representative rows hold what the source has not got."""
+        known = self.knows[labels]
+        target = {c: np.where(self.is_new[c], -1, states)[known] for c, states in target.items()}
+        weights, self.reweighted = reweigh(source, pool_labels, target, labels[known])
+        self._urns = Urns(pool_labels, weights)
+        counts = np.bincount(labels[known], minlength=len(self.knows)) + 1e-6 * self.knows
+        self.likely = self.pick(repeat_by(counts, _MOVEMENT_ROWS, rng), rng)
+        """Rows of the pool, in the shares of the new domain."""
+        self.movement = Movement.learn(space.levels(self.likely), space.levels(rows)[known])
+
+    def pick(self, labels: Ints, rng: np.random.Generator) -> Floats:
+        """Rows of the pool with these labels, each as often as its weight says."""
+        return self.pool[:, self._urns.draw(labels, even_uniforms_within(labels, rng))]
+
+    def move(self, cells: Floats) -> Floats:
+        return self._space.shifted(cells, self.movement.changes(self._space.levels(cells)))
+
+    def move_back(self, cells: Floats) -> Floats:
+        changes = self.movement.reversed().changes(self._space.levels(cells))
+        return self._space.shifted(cells, changes)
+
+    def carry(self, cells: Floats, donors: Ints) -> Floats:
+        """Move source rows, and give each whatever is new in one of the representative rows."""
+        cells = self.move(cells)
+        for column in np.flatnonzero(self.is_new.any(axis=1)):
+            is_new = self.is_new[column, donors]
+            cells[column, is_new] = self._rows[column, donors[is_new]]
+        return cells
+
+    def _find_new(self, source: dict[int, Ints], target: dict[int, Ints]) -> Flags:
+        space, rows = self._space, self._rows
+        is_new = np.zeros(rows.shape, dtype=bool)
+        for column, states in target.items():
+            counts, codec = np.bincount(states), space.layout.codecs[column]
+            in_pool = np.bincount(source[column], minlength=len(counts))[: len(counts)]
+            is_new[column] = (in_pool < counts / 4)[states] | (codec.classes(rows[column]) < 0)
+            if column in space.free:
+                is_new[column] &= np.isnan(space.level(column, rows[column]))
+            elif isinstance(codec, NumberCodec):
+                is_new[column] |= ~codec.covers(rows[column]) & ~np.isnan(rows[column])
+        for link in space.links:
+            is_new[link.columns] |= ~link.holds(rows[link.columns])
+        for bundle in space.bundles:
+            is_new[bundle] = is_new[bundle].any(axis=0)
+        return is_new

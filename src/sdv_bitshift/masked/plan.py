@@ -1,0 +1,85 @@
+"""The order in which fields are unmasked, and where each lies in the network's input and output."""
+
+from functools import cached_property
+
+import numpy as np
+
+from sdv_bitshift.arrays import Features, Floats, Ints
+from sdv_bitshift.masked.heads import BUMP_OUTPUTS, prior_bump_outputs
+from sdv_bitshift.table.fields.category_codec import CategoryCodec
+from sdv_bitshift.table.fields.number_codec import NumberCodec
+from sdv_bitshift.table.layout import Layout
+
+_RARE_LABEL_SHARE = 0.02
+
+
+def choose_order(layout: Layout) -> list[int]:
+    """Links first, which reveal their columns too. Then many-valued fields, and totals last.
+
+    A rare label comes early too: what its rows look like is easier to learn than when it occurs.
+    """
+    linked = {column for link in layout.links for column in link.columns}
+    totals = [rule.columns[-1] for rule in layout.sums if rule.columns[-1] not in linked]
+    placed = {*layout.link_of_field, *linked, *totals}
+
+    def fineness(field: int) -> tuple[int, int]:
+        codec = layout.codecs[field]
+        if isinstance(codec, NumberCodec):
+            return 1, len(codec.lows)
+        assert isinstance(codec, CategoryCodec)
+        if len(codec.values) == 2 and codec.class_shares.min() < _RARE_LABEL_SHARE:
+            return 3, 0
+        return 2 if codec.profiles.size else 0, len(codec.values)
+
+    free = sorted(set(range(len(layout.codecs))) - placed, key=fineness, reverse=True)
+    # Given a total, its last term is solved for, and only a fine one can take up any remainder.
+    terms = [field for field in free if any(field in rule.columns for rule in layout.sums)]
+    free = _reverse_among(free, terms)
+    return [*layout.link_of_field, *free, *totals]
+
+
+def _reverse_among(fields: list[int], chosen: list[int]) -> list[int]:
+    swaps = dict(zip(chosen, reversed(chosen), strict=True))
+    return [swaps.get(field, field) for field in fields]
+
+
+class Plan:
+    def __init__(self, layout: Layout, order: list[int]) -> None:
+        self.layout = layout
+        self.order = order
+        self.numbers = [f for f in order if isinstance(layout.codecs[f], NumberCodec)]
+        """The fields that have bumps. Their outputs follow all the class logits."""
+        self.heads = self.numbers + sorted(set(order) - set(self.numbers))
+        """The fields that are predicted, in the order of their class logits. Links are last."""
+        self.class_starts = np.cumsum(
+            [0] + [len(layout.codecs[f].class_shares) for f in self.heads]
+        )
+        widths = [self.features(field, np.empty(0)).shape[1] for field in range(len(layout.codecs))]
+        self.feature_starts = np.cumsum([0, *widths])
+
+    def features(self, field: int, cells: Floats) -> Features:
+        """A 1 that says the field is known, then its codec's features."""
+        described = self.layout.codecs[field].features(cells)
+        return np.hstack([np.ones((len(cells), 1), dtype=np.float32), described])
+
+    def revealed_with(self, field: int) -> list[int]:
+        link = self.layout.link_of_field.get(field)
+        return [field] if link is None else [field, *link.columns]
+
+    @cached_property
+    def outputs(self) -> dict[int, Ints]:
+        """Each head's class logits, then its bumps."""
+        outputs = {f: np.arange(*self.class_starts[i : i + 2]) for i, f in enumerate(self.heads)}
+        for place, field in enumerate(self.numbers):
+            bumps = self.class_starts[-1] + place * BUMP_OUTPUTS + np.arange(BUMP_OUTPUTS)
+            outputs[field] = np.append(outputs[field], bumps)
+        return outputs
+
+    def prior_outputs(self) -> Floats:
+        """Outputs that give every field its own marginal distribution. A link's counts do that."""
+        logits = [
+            np.log(self.layout.codecs[field].class_shares)
+            * (field not in self.layout.link_of_field)
+            for field in self.heads
+        ]
+        return np.concatenate([*logits, np.tile(prior_bump_outputs(), len(self.numbers))])

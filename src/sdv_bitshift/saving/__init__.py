@@ -1,0 +1,1 @@
+"""Fitted state as plain values, and the migrations that open every released format."""

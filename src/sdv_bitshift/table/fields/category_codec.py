@@ -1,0 +1,102 @@
+"""Categories, however many, as at most ``MAX_CLASSES`` classes and their ResBit codes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from sdv_bitshift.arrays import Features, Floats, Ints
+from sdv_bitshift.table.counts import MIN_IDENTITIES
+from sdv_bitshift.table.draws import Urns
+from sdv_bitshift.table.fields.codec import MAX_CLASSES, Codec, class_codes, find_places
+
+
+@dataclass(eq=False)
+class CategoryCodec(Codec, kind="category codec"):
+    """A common category is a class of its own. Where there are many, alike ones share a class."""
+
+    values: Floats
+    weights: Floats
+    class_of_value: Ints
+    profiles: Features
+    """Context that tells the categories of a class apart, ``(n_values, n_context)``."""
+
+    @classmethod
+    def learn(
+        cls,
+        values: Floats,
+        weights: Floats | Ints,
+        identities: Ints,
+        profiles: Features | None = None,
+        traits: Features | None = None,
+    ) -> Self:
+        """``profiles`` are needed beyond ``MAX_CLASSES`` values. ``traits`` only guide grouping."""
+        weights = weights.astype(np.float64)
+        if profiles is None:
+            common = identities >= MIN_IDENTITIES
+            # Rare categories share a class, so that the network cannot learn their few rows.
+            classes = np.where(common, common.cumsum() - 1, common.sum())
+            profiles = np.zeros((len(values), 0), dtype=np.float32)
+        else:
+            places = profiles if traits is None else np.hstack([profiles, traits])
+            n_classes = int(np.clip(weights.sum() / 200, 2, MAX_CLASSES))
+            classes = _group_alike(places, weights, n_classes)
+        return cls(values, weights, classes, profiles)
+
+    @cached_property
+    def class_shares(self) -> Floats:
+        return np.bincount(self.class_of_value, self.weights) / self.weights.sum()
+
+    def class_weights(self, keys: Ints, places: Ints, n_keys: int) -> Floats:
+        """``(n_keys, n_classes)``: the weight of the values at ``places``, by key and class."""
+        n_classes = len(self.class_shares)
+        slots = keys * n_classes + self.class_of_value[places]
+        totals = np.bincount(slots, self.weights[places], n_keys * n_classes)
+        return np.asarray(totals, dtype=np.float64).reshape(n_keys, n_classes)
+
+    def classes(self, cells: Floats) -> Ints:
+        return np.append(self.class_of_value, -1)[find_places(self.values, cells)]
+
+    def features(self, cells: Floats) -> Features:
+        return self._features_of_state.take(find_places(self.values, cells), axis=0)
+
+    def decode(self, classes: Ints, positions: Floats) -> Floats:
+        return self.values[self._urns.draw(classes, positions)]
+
+    @cached_property
+    def _features_of_state(self) -> Features:
+        rows = np.bincount(self.class_of_value, self.weights)
+        # For a class of many alike categories, the profiles say what an indicator would.
+        bits = class_codes(rows * (np.bincount(self.class_of_value) == 1), rows.sum())[
+            self.class_of_value
+        ]
+        return np.pad(np.hstack([bits, self.profiles]), ((0, 1), (0, 0)))
+
+    @cached_property
+    def _urns(self) -> Urns:
+        return Urns(self.class_of_value, self.weights)
+
+
+def _group_alike(places: Features, weights: Floats, n_classes: int) -> Ints:
+    """Halve the rows along the main axis, again and again: alike classes share leading bits."""
+    groups = [np.arange(len(places))]
+    for _ in range(n_classes.bit_length() - 1):
+        groups = [half for group in groups for half in _halve(group, places, weights)]
+    classes = np.empty(len(places), dtype=np.int64)
+    for number, group in enumerate(groups):
+        classes[group] = number
+    return classes
+
+
+def _halve(group: Ints, places: Features, weights: Floats) -> list[Ints]:
+    mass = weights[group].astype(np.float32)
+    centred = places[group] - mass @ places[group] / mass.sum()
+    along = centred @ np.linalg.eigh((centred.T * mass) @ centred)[1][:, -1]
+    order = np.argsort(along, kind="stable")
+    # Categories in one place stay together: splitting them would learn who is in which half.
+    cuts = np.flatnonzero(np.diff(along[order]) > 1e-4) + 1
+    if not len(cuts):
+        return [group]
+    below = mass[order].cumsum()[cuts - 1]
+    return np.split(group[order], [cuts[np.abs(below - mass.sum() / 2).argmin()]])

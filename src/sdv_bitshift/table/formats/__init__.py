@@ -1,0 +1,1 @@
+"""How columns are spelled: text, dates and dtypes to floats, and back."""
