@@ -8,7 +8,7 @@ from sdv.metadata import Metadata
 
 from sdv_bitshift import TRBDSynthesizer
 from sdv_bitshift.table.formats.reading import ColumnSpec
-from sdv_bitshift.table.layout import learn_layout
+from sdv_bitshift.table.learning import learn_layout
 
 
 def sdtype_of(column):

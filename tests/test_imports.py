@@ -1,5 +1,6 @@
 """The hosts load our entry points as they import, so each starting point needs a new process."""
 
+import ast
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -49,3 +50,24 @@ def test_every_import_order_registers_the_classes():
 def test_the_encoder_needs_neither_sdv_nor_torch():
     code = "import sys, rdt; rdt.transformers.ResBitEncoder"
     assert errors_of(f"{code}; assert not {{'sdv', 'torch'}} & set(sys.modules)") == ""
+
+
+def test_only_one_package_touches_the_private_names_of_sdv():
+    """The encoder and the report fill in the hooks of their own hosts, and nothing more."""
+    import sdv
+
+    import sdv_bitshift
+
+    def private_names(path):
+        nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+        names = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+        names |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+        return {name for name in names if name.startswith("_") and not name.endswith("__")}
+
+    files = ["single_table/base.py", "data_processing/data_processor.py", "cag/base.py"]
+    of_sdv = set().union(*(private_names(Path(sdv.__file__).parent / file) for file in files))
+    root = Path(sdv_bitshift.__file__).parent
+    assert "_data_processor" in private_names(root / "synthesizers/host/view.py") & of_sdv
+    for path in [*root.glob("synthesizers/*.py"), *root.glob("comparison/*.py")]:
+        # SDV leaves ``_model`` to its subclasses.
+        assert private_names(path) & of_sdv <= {"_model"}, path.name

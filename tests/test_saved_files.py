@@ -1,6 +1,7 @@
 """Every saved file opens, and means what it meant when it was written."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from fixtures.make import members
 from fixtures.meaning import CPU, N_SAMPLED, load, outputs, shares
 from sdv.sampling import Condition
 from sdv.utils import load_synthesizer
+from tables import strings_in
 
 from sdv_bitshift.nn.device import Hardware
 
@@ -65,6 +67,29 @@ def test_a_large_sample_has_the_recorded_statistics(name):
     # Two shares of 20,000 rows each differ with a standard error of at most 0.005.
     np.testing.assert_allclose(shares(rows, recorded["quartiles"]), recorded["shares"], atol=0.025)
     synthesizer.validate_constraints(rows)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_saving_again_keeps_the_meaning_and_names_nothing_of_faker(name, monkeypatch):
+    monkeypatch.setattr(Hardware, "choose", lambda enable_gpu: CPU)
+    saved = pickle.dumps(load(FIXTURES / f"{name}.pkl"))
+    assert not any(text.startswith("faker.") for text in strings_in(saved))
+    with torch.no_grad():
+        assert outputs(pickle.loads(saved)) == outputs(load(FIXTURES / f"{name}.pkl"))
+
+
+def test_a_file_says_which_activation_and_scales_its_weights_have(monkeypatch):
+    monkeypatch.setattr(Hardware, "choose", lambda enable_gpu: CPU)
+    for change in (
+        lambda model: model.update(activation="relu"),
+        lambda model: model["mixture"].update(centre_scale=1),
+        lambda model: model["layout"]["fields"][4]["codec"].update(spread=1),
+    ):
+        synthesizer = load(FIXTURES / "trbd-1.pkl")
+        before, state = outputs(synthesizer), synthesizer.__getstate__()
+        change(state["model"])
+        synthesizer.__setstate__(state)
+        assert outputs(synthesizer) != before
 
 
 @pytest.mark.parametrize("version", VERSIONS)

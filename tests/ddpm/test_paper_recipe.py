@@ -6,8 +6,8 @@ from sklearn.preprocessing import QuantileTransformer
 from tables import customers, fitted
 
 from sdv_bitshift import resbit
-from sdv_bitshift.ddpm.coordinates import Bits
-from sdv_bitshift.ddpm.diffusion import Diffusion
+from sdv_bitshift.ddpm.coordinates import LIMIT, Bits
+from sdv_bitshift.ddpm.diffusion import Diffusion, cosine_betas
 from sdv_bitshift.nn.device import Hardware
 
 
@@ -16,7 +16,7 @@ def test_bits_follow_equations_8_to_10():
     indices = rng.integers(0, 6, 20_000) ** 2 % 7
     logs = np.log(resbit.encode(indices, 5).clip(min=0) + 1e-30)
     quantiles = QuantileTransformer(output_distribution="normal", subsample=None).fit(logs[:, :2])
-    bits = Bits(np.arange(5.0), np.bincount(indices))
+    bits = Bits(np.arange(5.0), np.bincount(indices), LIMIT)
     np.testing.assert_allclose(
         bits.encode(indices * 1.0)[:, :2], quantiles.transform(logs[:, :2]), atol=1e-6
     )
@@ -28,7 +28,7 @@ def test_bits_follow_equations_8_to_10():
 
 
 def test_sampling_with_the_exact_noise_of_a_gaussian_gives_that_gaussian():
-    diffusion = Diffusion(1_000, 10, Hardware(torch.device("cpu"), torch.float32))
+    diffusion = Diffusion(cosine_betas(1_000), 10, Hardware(torch.device("cpu"), torch.float32))
 
     def predict(rows, steps):
         kept = diffusion._kept_by_step[steps]

@@ -5,84 +5,146 @@ import torch
 from scipy.stats import kstest, norm
 from tables import customers, fitted, sdtype_of
 
-from sdv_bitshift.masked.denoiser import Denoiser
-from sdv_bitshift.masked.heads import TargetChances
+from sdv_bitshift.masked.batches import Batches
+from sdv_bitshift.masked.calibration import calibrate
+from sdv_bitshift.masked.conditionals import Conditionals
+from sdv_bitshift.masked.heads import MixtureHead, TargetProbabilities
+from sdv_bitshift.masked.loss import Loss
 from sdv_bitshift.masked.network import Network
-from sdv_bitshift.masked.objective import Objective
+from sdv_bitshift.masked.oversampling import class_rates
 from sdv_bitshift.masked.plan import Plan, choose_order
+from sdv_bitshift.masked.proposal import Proposal
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.optimizer import Optimizer
+from sdv_bitshift.nn.training import gradients
 from sdv_bitshift.table.formats.reading import ColumnSpec
-from sdv_bitshift.table.layout import learn_layout
+from sdv_bitshift.table.learning import learn_layout
 
 CPU = Hardware(torch.device("cpu"), torch.float32)
 
 
-def untrained(table, hardware=CPU):
+def untrained(table, hardware=CPU, depth=1):
     rng = np.random.default_rng(0)
     specs = {name: ColumnSpec(sdtype_of(table[name])) for name in table}
     layout, rows = learn_layout(table, specs, [], [], rng)
-    plan = Plan(layout, choose_order(layout))
-    network = Network.untrained(plan.feature_starts[-1], plan.prior_outputs(), 16, 1, hardware, rng)
-    return plan, network, Objective(plan, rows.tallies, np.arange(len(table)), hardware)
+    plan = Plan(layout, choose_order(layout), MixtureHead())
+    n_features, prior = plan.feature_starts[-1], plan.prior_outputs()
+    network = Network.untrained(n_features, prior, 16, depth, hardware, rng)
+    return plan, network, Batches(plan, rows, np.arange(len(table)), np.arange(1), hardware)
 
 
-def test_the_untrained_loss_is_the_entropy_of_the_marginal():
-    _, network, objective = untrained(pd.DataFrame({"x": list("aabc") * 100}))
-    batch = objective.batch(torch.arange(400), torch.Generator().manual_seed(0))
-    batch.known[:], batch.weights[:] = 0, 1
-    assert objective.loss(network, batch).item() == pytest.approx(1.5 * np.log(2))
+def scrambled(network):
+    rng = np.random.default_rng(0)
+    weights = {name: rng.normal(0, 0.3, part.shape) for name, part in network.weights().items()}
+    return Network(weights, network.activation, CPU)
+
+
+def batch_knowing(plan, batches, n_rows, fields):
+    known = torch.zeros(n_rows, len(plan.layout.fields), dtype=torch.bool)
+    known[:, fields] = True
+    return next(batches.masked(torch.arange(n_rows), known, n_rows))
+
+
+def test_the_untrained_loss_of_each_row_is_the_surprise_of_its_value():
+    plan, network, batches = untrained(pd.DataFrame({"x": list("aabc") * 100}))
+    losses = Loss(plan, CPU)(network, batch_knowing(plan, batches, 4, []))
+    np.testing.assert_allclose(losses.detach(), np.log([2, 2, 4, 4]), rtol=1e-5)
 
 
 def test_no_field_is_both_seen_and_predicted():
-    plan, _, objective = untrained(customers(500))
-    batch = objective.batch(torch.arange(2_000) % 500, torch.Generator().manual_seed(0))
-    assert not (batch.known[:, plan.heads] * batch.weights).any()
-    assert batch.known.any(dim=0).all()
+    plan, _, batches = untrained(customers(500))
+    batch = next(batches.training(2_000, np.random.default_rng(0)))
+    known = batch.features[:, plan.feature_starts[:-1]]
+    assert not (known[:, plan.heads] * batch.weights.T).any()
+    assert known.any(dim=0).all()
+
+
+def test_link_priors_are_the_counts_given_the_known_columns():
+    town = np.repeat(range(4), [100, 300, 200, 400])
+    table = pd.DataFrame({"town": town, "state": town // 2}).astype(str)
+    plan, _, batches = untrained(table.assign(x=np.random.default_rng(0).random(1_000)))
+
+    def priors(fields):
+        return batch_knowing(plan, batches, 1_000, fields).link_logits.softmax(0).T[[0, -1]]
+
+    np.testing.assert_allclose(priors([]), [[0.1, 0.3, 0.2, 0.4]] * 2, atol=0.002)
+    np.testing.assert_allclose(priors([1]), [[0.25, 0.75, 0, 0], [0, 0, 1 / 3, 2 / 3]], atol=0.002)
+    np.testing.assert_allclose(priors([0, 2]), [[1, 0, 0, 0], [0, 0, 0, 1]], atol=0.002)
+
+
+def test_oversampling_shows_a_rare_class_more_often_but_pulls_no_share_away():
+    is_rare = np.arange(10_000) < 50
+    other = is_rare | (np.random.default_rng(0).random(10_000) < 0.1)
+    plan, network, batches = untrained(pd.DataFrame({"rare": is_rare, "other": other}))
+    assert class_rates(plan).round(6).tolist() == [1, 6, 1, 1]
+    batch = next(batches.training(200_000, np.random.default_rng(0)))
+    assert (batch.targets[0] == 1).float().mean() == pytest.approx(300 / 10_250, rel=0.01)
+    # With nothing known, the true shares are the best answer, so the gradient vanishes there.
+    rows = torch.arange(10_000).repeat_interleave(torch.tensor(1 + 5 * is_rare))
+    known = torch.zeros(len(rows), 2, dtype=torch.bool)
+
+    def pull(oversampled):
+        batch = next(batches.masked(rows, known, len(rows), oversampled=oversampled))
+        return gradients(network, Loss(plan, CPU)(network, batch))["read_out_bias"].abs().max()
+
+    assert pull(True) < 1e-4 < 5e-3 < pull(False)
+
+
+def test_calibration_gives_a_wrong_network_the_real_shares():
+    table = customers(2_000)[["plan", "active"]]
+    plan, network, _ = untrained(table)
+    conditionals, rng = Conditionals(plan, scrambled(network), CPU), np.random.default_rng(0)
+
+    def error(factors):
+        proposal = Proposal(conditionals, factors, {}, 50_000, rng)
+        for field in proposal.turns():
+            proposal.unmask(field)
+        rows = plan.layout.write(proposal.cells)
+        shares = [[part[c].value_counts(normalize=True) for part in (rows, table)] for c in table]
+        return max((made - real).abs().max() for made, real in shares)
+
+    assert error(calibrate(conditionals, rng)) < 0.01 < 0.1 < error([np.ones(3), np.ones(2)])
 
 
 def test_the_gradient_of_the_softmaxes_is_the_numerical_one():
     generator = torch.Generator().manual_seed(0)
     logits = torch.randn(5, 3, dtype=torch.float64, generator=generator, requires_grad=True)
     heads, targets = torch.tensor([0, 0, 1, 1, 1]), torch.tensor([[0, 1, 1], [4, 2, 3]])
-    assert torch.autograd.gradcheck(TargetChances.apply, (logits, heads, targets))
+    assert torch.autograd.gradcheck(TargetProbabilities.apply, (logits, heads, targets))
 
 
 @pytest.mark.parametrize("depth", [1, 3])
-def test_the_sampler_forecasts_what_the_network_was_trained_to(depth):
-    plan, _, _ = untrained(pd.DataFrame({"x": list("aabc") * 100}))
-    rng, cells = np.random.default_rng(0), np.arange(3.0)
-    network = Network.untrained(plan.feature_starts[-1], plan.prior_outputs(), 16, depth, CPU, rng)
-    weights = {name: rng.normal(0, 0.3, part.shape) for name, part in network.weights().items()}
-    denoiser = Denoiser(plan, weights, CPU)
-    denoiser.reveal(hidden := denoiser.blank(3), 0, cells)
-    outputs = Network(weights, CPU)(torch.from_numpy(plan.features(0, cells)))
-    torch.testing.assert_close(next(denoiser.forecasts(hidden, 0)).softmax, outputs.softmax(0))
+def test_the_folded_read_out_gives_what_the_network_was_trained_to(depth):
+    plan, network, _ = untrained(pd.DataFrame({"x": list("aabc") * 100}), depth=depth)
+    network, cells = scrambled(network), np.arange(3.0)
+    conditionals = Conditionals(plan, network, CPU)
+    conditionals.reveal(hidden := conditionals.blank(3), 0, cells)
+    outputs = network(torch.from_numpy(plan.features(0, cells)))
+    softmax = next(conditionals.distributions(hidden, 0)).softmax
+    torch.testing.assert_close(softmax, outputs.softmax(0))
 
 
-def test_draws_follow_a_bump_that_is_narrower_than_a_class():
+def test_draws_follow_a_component_that_is_narrower_than_a_class():
     plan, network, _ = untrained(pd.DataFrame({"x": np.random.default_rng(0).random(5_000)}))
-    weights = network.weights()
-    weights["read_out_bias"][-6:] = [20, -20, 0.3 / 2, 0, np.log(50), 0]
-    denoiser, codec = Denoiser(plan, weights, CPU), plan.layout.codecs[0]
-    uniforms, boosts = np.linspace(0, 1, 4_000), np.ones((1, len(codec.class_shares)))
-    classes, positions = denoiser.draw(
-        denoiser.forecasts(denoiser.blank(4_000), 0), 0, uniforms, boosts
-    )
+    network.weights()["read_out_bias"][-6:] = [20, -20, 0.3 / 2, 0, np.log(50), 0]
+    conditionals, codec = Conditionals(plan, network, CPU), plan.layout.codecs[0]
+    uniforms, factors = np.linspace(0, 1, 4_000), np.ones((1, len(codec.class_shares)))
+    distributions = conditionals.distributions(conditionals.blank(4_000), 0)
+    classes, positions = conditionals.draw(distributions, 0, uniforms, factors)
     ranks = codec.class_ranks[classes] + positions * np.diff(codec.class_ranks)[classes]
     assert kstest(norm.ppf(ranks), norm(0.3, 1 / 50 / 2**0.5).cdf).statistic < 0.005
 
 
-def test_a_step_keeps_every_tensor_on_the_device_and_never_reads_one_back(monkeypatch):
+def test_a_step_keeps_every_tensor_on_the_device_and_never_reads_one_back():
     """The meta device has no values to read, and refuses to mix with tensors on the CPU."""
-    monkeypatch.setattr("sdv_bitshift.nn.optimizer.adamw", lambda *args, **kwargs: None)
     table = customers(500).assign(tier=lambda rows: rows["plan"].str.upper())
     meta = Hardware(torch.device("meta"), torch.bfloat16)
-    plan, network, objective = untrained(table, meta)
-    loss = objective.loss(network, objective.batch(meta.tensor(np.arange(64)), None))
-    Optimizer(list(network.parameters()), 0.1).step(loss, 0.1)
-    assert plan.layout.links
-    assert loss.device == meta.device
+    plan, network, batches = untrained(table, meta)
+    rows, known = meta.tensor(np.arange(64)), batches._draw_known(64, None)
+    losses = Loss(plan, meta)(network, next(batches.masked(rows, known, 64, oversampled=True)))
+    Optimizer(network, 0.1).step(gradients(network, losses), 0.1)
+    assert plan.layout.combinations
+    assert (losses.device, losses.shape) == (meta.device, (64,))
 
 
 def test_a_model_from_bfloat16_hardware_samples_alike_in_float32(monkeypatch):

@@ -18,11 +18,12 @@ CPU = Hardware(torch.device("cpu"), torch.float32)
 
 @pytest.mark.parametrize(("spec", "similarity"), [("normspec", 0), ("neurspec", (3**2 + 8**2) / 4)])
 def test_the_loss_by_hand(spec, similarity):
-    network = Autoencoder()
+    network = Autoencoder({}, "tanh", CPU)
     network.encode = network.decode = lambda values: values
     rows, uniforms = torch.tensor([[2.0, 0], [0, 3.0]]), torch.tensor([[1.0], [0.25]])
     loss = Loss(spec, 0.25, 0.4)(network, rows, torch.tensor([0, 1]), uniforms)
-    assert loss.item() == pytest.approx(0.25 * similarity + 0.75 * (0.4 + 0.2) / 2 / 2**0.5)
+    assert loss.shape == (2,)
+    assert loss.mean().item() == pytest.approx(0.25 * similarity + 0.75 * (0.4 + 0.2) / 2 / 2**0.5)
 
 
 @pytest.mark.parametrize("spec", ["normspec", "neurspec"])
@@ -37,7 +38,7 @@ def test_latents_of_different_labels_become_orthogonal(spec):
 
     def cosines(eta):
         model = fitted(table, cls=SGNSynthesizer, target="kind", spec=spec, eta=eta)._model
-        features = model.inputs(np.stack(list(model.layout.read(table).values())))
+        features = model.inputs(model.layout, np.stack(list(model.layout.read(table).values())))
         latents = model.encode(features, CPU)
         assert latents.shape == (1_200, 4 + 3)
         assert np.abs(model.decode(latents, CPU) - features).mean() < 0.15
@@ -69,7 +70,7 @@ def test_a_correlated_column_follows_only_if_the_new_rows_show_it(follows):
     movement = Movement.learn(source, target + shift)
     moved = source + movement.changes(source)
     np.testing.assert_allclose(moved.mean(axis=0), shift, atol=0.25)
-    assert [step.place for step in movement.steps] == [0]
+    assert [step.index for step in movement.steps] == [0]
     np.testing.assert_allclose(moved + movement.reversed().changes(moved), source, atol=1e-9)
 
 

@@ -176,7 +176,7 @@ def test_a_time_limit_cuts_training_short(fit):
 def test_constraints_hold_with_and_without_conditions():
     table = customers(1_000).assign(cap=lambda t: t["age"] * 5 + 100, seats=lambda t: t["age"] * 10)
     table["left"] = table["joined"] + pd.to_timedelta(table["age"], "D")
-    synthesizer = TRBDSynthesizer(describe(table), epochs=20, random_state=0)
+    synthesizer = TRBDSynthesizer(describe(table), epochs=100, random_state=0)
     synthesizer.add_constraints(
         [
             Inequality("age", "cap"),
@@ -186,7 +186,7 @@ def test_constraints_hold_with_and_without_conditions():
         ]
     )
     synthesizer.fit(table)
-    rows = rows_of(synthesizer, 500)
+    rows = rows_of(synthesizer, 5_000)
     synthesizer.validate_constraints(rows)
     pd.testing.assert_series_equal(rows.dtypes, table.dtypes)
     assert rows.loc[rows["plan"] == "free", "discount"].isna().mean() > 0.95

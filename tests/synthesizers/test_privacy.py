@@ -76,7 +76,7 @@ def stored_combinations(synthesizer):
         for link in layout.links
         for row in zip(
             *(
-                layout.formats[c].write(v)
+                layout.columns[c].format.write(v)
                 for c, v in zip(link.columns, link.combinations, strict=True)
             ),
             strict=True,

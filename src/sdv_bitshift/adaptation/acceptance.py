@@ -1,4 +1,4 @@
-"""Judge drafted rows of a new domain: within bounds, lawful, and no copies."""
+"""Judge proposed rows of a new domain: within bounds, lawful, and no copies."""
 
 from collections.abc import Collection
 
@@ -10,12 +10,12 @@ from sdv_bitshift.arrays import Flags, Floats
 from sdv_bitshift.table.fields.number_codec import NumberCodec
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.rules.rule import Rule
-from sdv_bitshift.table.rules.sums import Sum
 
 _CONTINUOUS_SHARE = 0.7
+"""Where this share of the values is distinct, an equal row is a copy and no coincidence."""
 
 
-class Vetting:
+class Acceptance:
     """``layout`` is widened for the representative ``rows``."""
 
     def __init__(self, space: Space, layout: Layout, rows: Floats) -> None:
@@ -24,8 +24,7 @@ class Vetting:
         self._snapping: dict[int, NumberCodec] = {}
         self._continuous = []
         for column in space.free:
-            codec = space.layout.codecs[column]
-            assert isinstance(codec, NumberCodec)
+            codec = space.layout.numbers[column]
             values = rows[column, ~np.isnan(space.level(column, rows[column]))]
             self._bounds[column] = self._find_bounds(column, codec, values)
             # Where both domains have only certain values, such as codes, a cell takes the nearest.
@@ -49,13 +48,13 @@ class Vetting:
             if insist:
                 cells[column] = self._clipped(column, cells[column])
         for rule in layout.rules:
-            if insist or isinstance(rule, Sum):
+            if insist or rule.is_equation:
                 self._repair(rule, cells, given)
         for column in [] if insist else drawn:
             valid &= (self._clipped(column, cells[column]) == cells[column]) | np.isnan(
                 cells[column]
             )
-        for rule in [*layout.links, *layout.rules]:
+        for rule in layout.all_rules:
             valid &= rule.holds(cells[rule.columns])
         # Without a continuous value, a row may well equal a real one by chance.
         telling = [
@@ -77,7 +76,7 @@ class Vetting:
             low = min(low, max(least - min(low - least, reach), floor))
             high = max(high, most + min(most - high, reach))
         return self._layout.round(
-            column, np.clip([low, high], *self._layout.formats[column].limits())
+            column, np.clip([low, high], *self._layout.columns[column].format.limits())
         )
 
     def _clipped(self, column: int, cells: Floats) -> Floats:
@@ -91,8 +90,7 @@ class Vetting:
             own = cells[rule.columns]
             if (holds := rule.holds(own)).all():
                 return
-            repaired = self._layout.round(column, rule.repair(own, rule.columns.index(column)))
-            cells[column] = np.where(holds, cells[column], repaired)
+            cells[column] = np.where(holds, cells[column], self._layout.repair(rule, column, own))
 
 
 def _hashes(cells: Floats) -> np.ndarray:

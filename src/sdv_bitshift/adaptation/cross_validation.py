@@ -13,15 +13,17 @@ SHARES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 1])
 # A hundred rows often favour their own mixes by chance, so a high share needs more evidence.
 _SHARE_PRIOR = np.array([1, 1, 1, 0.7, 0.3, 0.1, 0.1])
 
+# A quick learner: five folds of it take a fraction of a second.
 _FOLDS = 5
 _MIN_ROWS = 10
 _HIDDEN = 80
 _RIDGE = 1e-2
 _UNTRIED_SHARE = 0.25
+"""Without a label to judge by: a low share, as the prior above favours."""
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Validation:
     mixed_share: float
     scores: dict[str, float]
     """R² on the representative rows by what was trained on. For classes, of their indicators."""
@@ -68,9 +70,9 @@ def cross_validate(
     generate: Callable[[Floats], tuple[Floats, Floats]],
     fixed_share: float | None,
     rng: np.random.Generator,
-) -> Verdict:
+) -> Validation:
     """``generate`` adapts to some of the rows, and gives carried source rows and mixes."""
-    untried = Verdict(_UNTRIED_SHARE if fixed_share is None else fixed_share, {})
+    untried = Validation(_UNTRIED_SHARE if fixed_share is None else fixed_share, {})
     if space.label is None or rows.shape[1] < _MIN_ROWS:
         return untried
     learner = Learner(space, rows, rng)
@@ -94,7 +96,7 @@ def cross_validate(
     adapted = np.interp(share, SHARES, blended.mean(axis=1))
     scores = 1 - np.append(baselines.mean(axis=1), adapted) / targets.var(axis=0).sum()
     names = "Source", "Representative", "Pooled", "Adapted"
-    return Verdict(share, dict(zip(names, scores.tolist(), strict=True)))
+    return Validation(share, dict(zip(names, scores.tolist(), strict=True)))
 
 
 def _choose(errors: Floats) -> float:

@@ -2,23 +2,25 @@
 
 import numpy as np
 
-from sdv_bitshift.adaptation.acceptance import Vetting
+from sdv_bitshift.adaptation.acceptance import Acceptance
 from sdv_bitshift.adaptation.cross_validation import cross_validate
 from sdv_bitshift.adaptation.mixing import Mixer
-from sdv_bitshift.adaptation.relabelling import Labelling
+from sdv_bitshift.adaptation.relabelling import Relabelling
+from sdv_bitshift.adaptation.source_rows import draw_given
 from sdv_bitshift.adaptation.space import Space
 from sdv_bitshift.adaptation.transfer import Transfer
 from sdv_bitshift.arrays import Floats
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.sgn.model import Model
-from sdv_bitshift.table.fields.category_codec import CategoryCodec
+from sdv_bitshift.sgn.model import SGNModel
 from sdv_bitshift.table.layout import Layout
 
+# Many times the representative rows, so that their noise dominates, and few enough for a second.
 _POOL_ROWS = 4_000
 _POOL_ROWS_PER_LABEL = 50
+_VALIDATED_ROWS = 1_500
+_MAX_VALIDATED_CELLS = 100_000
 _MIN_LABELLED_ROWS = 10
-_TRIAL_ROWS = 1_500
-_MAX_TRIAL_CELLS = 100_000
+"""Fewer say nothing of how the label has changed."""
 
 
 class Adaptation:
@@ -26,7 +28,7 @@ class Adaptation:
 
     def __init__(
         self,
-        model: Model,
+        model: SGNModel,
         layout: Layout,
         rows: Floats,
         shares: dict[float, float] | None,
@@ -44,26 +46,24 @@ class Adaptation:
         self.labels = space.labels(rows)
         self.shares = np.bincount(self.labels, minlength=len(space.classes)).astype(float)
         if shares is not None:
-            places = np.searchsorted(space.classes, list(shares))
-            self.shares = np.bincount(places, list(shares.values()), len(space.classes))
-        self.transfer = Transfer(space, pool, rows, rng)
-        self.labelling = self._learn_labelling(self.transfer, rows)
+            indices = np.searchsorted(space.classes, list(shares))
+            self.shares = np.bincount(indices, list(shares.values()), len(space.classes))
+        self.transfer = Transfer(space, rows, rng)
+        self.relabelling = self._learn_relabelling(self.transfer, rows)
         self._scatter = None if as_published else self._scatter_of_source()
         self.mixer = Mixer(model, space, rows, self._scatter, hardware)
-        self.vetting = Vetting(space, layout, rows)
-        tried = rows[:, rng.permutation(rows.shape[1])[:_TRIAL_ROWS]]
+        self.acceptance = Acceptance(space, layout, rows)
+        tried = rows[:, rng.permutation(rows.shape[1])[:_VALIDATED_ROWS]]
         fixed_share = 1.0 if as_published else None
-        self.verdict = cross_validate(space, self.source, tried, self._try, fixed_share, rng)
+        self.validation = cross_validate(space, self.source, tried, self._try, fixed_share, rng)
 
     def _draw_source(self, n_rows: int, given: dict[int, Floats]) -> Floats:
-        cells = self.model.source.draft(n_rows, given, self.hardware, self._rng)
-        return cells[: len(self.rows)]
+        return draw_given(self.model.source, n_rows, given, self.hardware, self._rng)
 
     def _draw_every_label(self) -> Floats:
         """More source rows: some of each label, and many of those that the target is rich in."""
         label = self.model.label
-        codec = None if label is None else self.model.layout.codecs[label]
-        if label is None or not isinstance(codec, CategoryCodec):
+        if label is None or not (codec := self.model.layout.categories.get(label)):
             return self.source[:, :0]
         wanted = self.rows[label][codec.classes(self.rows[label]) >= 0]
         wanted = np.resize(wanted, _POOL_ROWS // 4 * bool(len(wanted)))
@@ -74,37 +74,35 @@ class Adaptation:
         space, transfer = self.space, self.transfer
         others = transfer.pick(space.labels(transfer.likely), self._rng)
         pair = [transfer.move(part) for part in (transfer.likely, others)]
-        if self.labelling and not space.has_classes:
+        if self.relabelling and not space.has_classes:
             for part in pair:
-                part[space.label] = self.labelling.label(part, None, self._rng)
+                part[space.label] = self.relabelling.label(part, None, self._rng)
         return np.nan_to_num(space.levels(pair[0]) - space.levels(pair[1])) / np.sqrt(2)
 
-    def _learn_labelling(self, transfer: Transfer, rows: Floats) -> Labelling | None:
+    def _learn_relabelling(self, transfer: Transfer, rows: Floats) -> Relabelling | None:
         """None leaves the rows with the labels that the source model gave them."""
-        space, labeller = self.space, self.model.labeller
-        if labeller is None or space.has_classes != isinstance(
-            space.layout.codecs[labeller.label], CategoryCodec
-        ):
+        space, predictor = self.space, self.model.predictor
+        if predictor is None or space.has_classes != (predictor.scale is None):
             return None
         if space.has_classes:
             usable = transfer.knows[space.labels(rows)]
         else:
-            usable = ~np.isnan(space.level(labeller.label, rows[labeller.label]))
+            usable = ~np.isnan(space.level(predictor.label, rows[predictor.label]))
         if usable.sum() < _MIN_LABELLED_ROWS:
             return None
-        return Labelling(labeller, space, transfer, rows, self.hardware)
+        return Relabelling(predictor, space, transfer, rows, self.hardware)
 
     def _try(self, rows: Floats) -> tuple[Floats, Floats]:
         """Carried source rows and mixes, as they would be if these were all the rows."""
         space, rng, labels = self.space, self._rng, self.space.labels(rows)
-        transfer = Transfer(space, self.transfer.pool, rows, rng)
-        n_rows = int(np.clip(_MAX_TRIAL_CELLS // len(rows), 500, _TRIAL_ROWS))
+        transfer = Transfer(space, rows, rng)
+        n_rows = int(np.clip(_MAX_VALIDATED_CELLS // len(rows), 500, _VALIDATED_ROWS))
         parents = np.resize(np.arange(len(labels)), max(n_rows, len(labels)))
         mixes = Mixer(self.model, space, rows, self._scatter, self.hardware).mix(parents, rng)
         carried, known = mixes.copy(), transfer.knows[labels[parents]]
         carried[:, known] = transfer.carry(
             transfer.pick(labels[parents[known]], rng), parents[known]
         )
-        if labelling := self._learn_labelling(transfer, rows):
-            carried[space.label, known] = labelling.label(carried[:, known], None, rng)
+        if relabelling := self._learn_relabelling(transfer, rows):
+            carried[space.label, known] = relabelling.label(carried[:, known], None, rng)
         return carried, mixes

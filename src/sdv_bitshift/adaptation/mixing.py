@@ -6,9 +6,10 @@ from sdv_bitshift.adaptation.space import Space
 from sdv_bitshift.arrays import Floats, Ints
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.sgn.core import mixing_weights, pick_partners
-from sdv_bitshift.sgn.model import Model, similarity_labels
+from sdv_bitshift.sgn.model import SGNModel, similarity_labels
 
 _NOISE = 0.6
+"""A mix has about 0.6 of its parents' variance, and this share of the scatter restores it."""
 
 
 class Mixer:
@@ -20,11 +21,16 @@ class Mixer:
     """
 
     def __init__(
-        self, model: Model, space: Space, rows: Floats, scatter: Floats | None, hardware: Hardware
+        self,
+        model: SGNModel,
+        space: Space,
+        rows: Floats,
+        scatter: Floats | None,
+        hardware: Hardware,
     ) -> None:
         self._model, self._space, self._hardware = model, space, hardware
         self._rows, self._scatter = rows, scatter
-        self._levels, features = space.levels(rows), model.inputs(rows)
+        self._levels, features = space.levels(rows), model.inputs(model.layout, rows)
         self._latents = model.encode(features, hardware)
         self._labels = space.labels(rows)
         self._lost = np.zeros_like(features)
@@ -45,9 +51,11 @@ class Mixer:
         decoded = self._model.decode(mixed(self._latents), self._hardware) + mixed(self._lost)
         cells = self._rows[:, parents]
         are_levels = ~np.isnan(mixed(self._levels))
-        for place, column in enumerate(space.free):
-            numbers = inputs.scales[column].cells(decoded[:, inputs.starts[column]])
-            cells[column] = np.where(are_levels[:, place], numbers, cells[column])
+        for index, column in enumerate(space.free):
+            scale = inputs.scales[column]
+            assert scale
+            numbers = scale.cells(decoded[:, inputs.starts[column]])
+            cells[column] = np.where(are_levels[:, index], numbers, cells[column])
         if self._scatter is None:
             return cells
         noise = self._scatter[rng.integers(len(self._scatter), size=len(parents))]

@@ -14,13 +14,15 @@ from scipy.special import chdtri
 from sdv_bitshift.arrays import Floats
 
 FALSE_SHIFT_CHANCE = 0.05
+"""Over all columns together, the usual level of significance."""
+# A quantile of fewer rows is mostly noise, and more knots change nothing.
 _ROWS_PER_KNOT = 15
 _MAX_KNOTS = 30
 
 
 @dataclass(frozen=True)
 class _Step:
-    place: int
+    index: int
     slopes: Floats
     """How far each free column follows this one."""
     knots: Floats
@@ -46,11 +48,11 @@ class Movement:
         is_open = np.ones(len(means), dtype=bool)
         while is_open.any():
             evidence, stretches = _compare(source, target)
-            place = int(np.argmax(evidence * is_open))
-            if evidence[place] * is_open[place] <= 1:
+            index = int(np.argmax(evidence * is_open))
+            if evidence[index] * is_open[index] <= 1:
                 break
-            is_open[place] = False
-            own, theirs = source[:, place], target[:, place]
+            is_open[index] = False
+            own, theirs = source[:, index], target[:, index]
             cause, effect = np.nan_to_num(own), np.nan_to_num(theirs, nan=float(np.nanmean(theirs)))
             slopes = cause @ np.nan_to_num(source) / (cause**2 @ ~np.isnan(source) + 1e-9) * is_open
             # A long move would blow up a slope that is only noise.
@@ -61,8 +63,8 @@ class Movement:
                 np.abs(shifts - slopes * effect.mean())
                 <= np.abs(shifts) + _noise(source, target) / 2
             )
-            slopes[place] = 1
-            steps.append(_Step(place, slopes, _knots(own, theirs), stretches[place]))
+            slopes[index] = 1
+            steps.append(_Step(index, slopes, _knots(own, theirs), stretches[index]))
             source, target = source - np.outer(cause, slopes), target - np.outer(effect, slopes)
         return cls(means, steps)
 
@@ -70,7 +72,7 @@ class Movement:
         """What to add to these rows' levels."""
         residuals, changes = levels - self.means, np.zeros_like(levels)
         for step in self.steps:
-            cause = np.nan_to_num(residuals[:, step.place], nan=step.knots[0].mean())
+            cause = np.nan_to_num(residuals[:, step.index], nan=step.knots[0].mean())
             changes += np.outer(step.change(cause), step.slopes)
             residuals -= np.outer(cause, step.slopes)
         return changes

@@ -8,28 +8,32 @@ from sdv_bitshift.adaptation.transfer import Transfer
 from sdv_bitshift.arrays import Floats
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.sgn.correction import Correction
-from sdv_bitshift.sgn.predictor import Labeller
+from sdv_bitshift.sgn.predictor import LabelPredictor
 from sdv_bitshift.table.draws import even_uniforms
-from sdv_bitshift.table.fields.category_codec import CategoryCodec
-from sdv_bitshift.table.fields.number_codec import NumberCodec
+from sdv_bitshift.table.raking import class_factors
 
-_LEAST_LOG_CHANCE = -10.0
+_LEAST_LOG_PROBABILITY = -10.0
+"""So that a few representative rows can overrule the source's certainty."""
 _RESIDUAL_ROWS = 500
 
 
-class Labelling:
-    """The labeller is asked of each row as it is, and as it would be back in the source.
+class Relabelling:
+    """The predictor is asked of each row as it is, and as it would be back in the source.
 
     The first is right where new rows just lie elsewhere, and the second where a scale has changed.
     The representative rows say how far to trust each, and what else to correct.
     """
 
     def __init__(
-        self, labeller: Labeller, space: Space, transfer: Transfer, rows: Floats, hardware: Hardware
+        self,
+        predictor: LabelPredictor,
+        space: Space,
+        transfer: Transfer,
+        rows: Floats,
+        hardware: Hardware,
     ) -> None:
-        self._labeller, self._space, self._transfer = labeller, space, transfer
-        self._hardware, self._label = hardware, labeller.label
-        self._codec = space.layout.codecs[self._label]
+        self._predictor, self._space, self._transfer = predictor, space, transfer
+        self._hardware, self._label = hardware, predictor.label
         if space.has_classes:
             self._classes = np.flatnonzero(transfer.knows)
             rows = rows[:, transfer.knows[space.labels(rows)]]
@@ -57,7 +61,7 @@ class Labelling:
     ) -> Floats:
         """New label cells. ``odds`` weigh the classes.
 
-        Without them, the classes' shares stay, and their chances are raised to ``sharpness``.
+        Without them, the classes' shares stay, and their probabilities are raised to ``sharpness``.
         """
         space, old = self._space, cells[self._label]
         outputs, uniforms = self._correction(*self._read(cells)), even_uniforms(len(old), rng)
@@ -65,30 +69,28 @@ class Labelling:
             levels = outputs[:, 0] + np.quantile(self._residuals, uniforms)
             is_state = np.isnan(space.level(self._label, old))
             return np.where(is_state, old, space.value(self._label, levels))
-        chances = softmax(outputs * (sharpness if odds is None else 1), axis=1) + 1e-12
+        probabilities = softmax(outputs * (sharpness if odds is None else 1), axis=1) + 1e-12
         if odds is None:
             counts = np.bincount(space.labels(cells), minlength=len(space.classes))[self._classes]
-            for _ in range(10):
-                chances *= counts / (chances.sum(axis=0) + 1e-300)
-                chances /= chances.sum(axis=1, keepdims=True)
+            probabilities *= class_factors(probabilities, counts.astype(np.float64))
         else:
-            chances *= odds[self._classes] + 1e-300
-        above = chances.cumsum(axis=1)
+            probabilities *= odds[self._classes] + 1e-300
+        above = probabilities.cumsum(axis=1)
         return space.classes[
             self._classes[(above[:, :-1] < uniforms[:, None] * above[:, -1:]).sum(axis=1)]
         ]
 
     def _read(self, cells: Floats) -> tuple[Floats, Floats]:
-        opinions = [self._ask(cells)]
+        predictions = [self._ask(cells)]
         if self._transfer.movement.steps:
-            opinions.append(self._ask(self._transfer.move_back(cells)))
-        return np.stack(opinions), self._space.predictors(cells)
+            predictions.append(self._ask(self._transfer.move_back(cells)))
+        return np.stack(predictions), self._space.predictors(cells)
 
     def _ask(self, cells: Floats) -> Floats:
-        space, codec = self._space, self._codec
-        outputs = self._labeller.predict(space.layout, cells, self._hardware)
-        if isinstance(codec, NumberCodec):
-            return np.nan_to_num(space.level(self._label, codec.scale.cells(outputs)))
-        assert isinstance(codec, CategoryCodec)
+        space = self._space
+        outputs = self._predictor.predict(space.layout, cells, self._hardware)
+        if self._predictor.scale:
+            return np.nan_to_num(space.level(self._label, outputs))
+        codec = space.layout.categories[self._label]
         chosen = np.searchsorted(codec.values, space.classes[self._classes])
-        return outputs[:, chosen].clip(min=_LEAST_LOG_CHANCE)
+        return outputs[:, chosen].clip(min=_LEAST_LOG_PROBABILITY)

@@ -5,7 +5,9 @@ from scipy.special import chdtri
 
 from sdv_bitshift.adaptation.movement import FALSE_SHIFT_CHANCE
 from sdv_bitshift.arrays import Floats, Ints
+from sdv_bitshift.table.raking import Margin, rake
 
+# More of either would pile the weight on a few rows of the pool.
 _MAX_COLUMNS = 8
 _RAKING_ROUNDS = 3
 
@@ -19,7 +21,7 @@ def reweigh(
     """
     # The half row keeps every label in the source, for users who ask for one that the target lacks.
     shares = np.bincount(labels, minlength=source_labels.max() + 1).astype(float) + 0.5
-    goals: list[tuple[Ints, Floats]] = [(source_labels, shares)]
+    goals: list[Margin] = [(source_labels, shares)]
     weights = _rake(np.ones(len(source_labels)), goals)
     chosen: list[int] = []
     candidates = []
@@ -59,8 +61,6 @@ def _compare(source: Ints, weights: Floats, target: Ints, chance: float) -> tupl
     return surprise / chdtri(freedom, chance), counts + noise_share**2 * (expected - counts)
 
 
-def _rake(weights: Floats, goals: list[tuple[Ints, Floats]]) -> Floats:
-    for _ in range(_RAKING_ROUNDS):
-        for codes, shares in goals:
-            weights = weights * (shares[codes] + 1e-9) / np.bincount(codes, weights)[codes]
+def _rake(weights: Floats, goals: list[Margin]) -> Floats:
+    weights = rake(weights, [(codes, shares + 1e-9) for codes, shares in goals], _RAKING_ROUNDS)
     return weights / weights.mean()

@@ -1,23 +1,22 @@
 """New rows from the source model that have certain values."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 
-from sdv_bitshift.arrays import Floats, Ints
-from sdv_bitshift.masked.model import Model
+from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.masked.model import MaskedModel
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.table.counts import join_all
-from sdv_bitshift.table.fields.codec import sorted_codes
+from sdv_bitshift.sampling.loop import Given, Leniency, retry
+from sdv_bitshift.table.codes import join_all, sorted_codes
 
-_FREE_ROUNDS = 3
+_FREE_ROUNDS, _LEAST_YIELD = 3, 0.2
+"""Free rows that seldom have the wanted labels cost more than they gain."""
 
 
 def draw_given(
-    source: Model,
+    source: MaskedModel,
     n_rows: int,
-    given: Mapping[int, Floats],
+    given: Given,
     hardware: Hardware,
     rng: np.random.Generator,
 ) -> Floats:
@@ -25,17 +24,18 @@ def draw_given(
     unknown = {c: source.layout.codecs[c].classes(values) < 0 for c, values in given.items()}
     patterns = join_all(list(np.array([np.zeros(n_rows, dtype=np.int64), *unknown.values()])))
     cells = np.empty((len(source.layout.names), n_rows))
+    propose = source.proposer(hardware, rng)
     for pattern in range(patterns.max() + 1):
         rows = np.flatnonzero(patterns == pattern)
         told = {c: values[rows] for c, values in given.items() if not unknown[c][rows[0]]}
-        cells[:, rows] = source.draft(len(rows), told, hardware, rng)[: len(cells)]
+        cells[:, rows] = propose(rows, told, Leniency.FORCED)[0][: len(cells)]
     return cells
 
 
 def draw_labelled(
-    source: Model,
+    source: MaskedModel,
     label: int,
-    given: Mapping[int, Floats],
+    given: Given,
     hardware: Hardware,
     rng: np.random.Generator,
 ) -> Floats:
@@ -45,26 +45,28 @@ def draw_labelled(
     """
     others = {column: values for column, values in given.items() if column != label}
     cells = np.empty((len(source.layout.names), len(given[label])))
-    pending = np.arange(cells.shape[1])
-    for _ in range(_FREE_ROUNDS):
-        known = {column: values[pending] for column, values in others.items()}
-        drawn = draw_given(source, len(pending), known, hardware, rng)
-        pairs = [(given[label][pending], drawn[label]), *((v, v) for v in known.values())]
+    yields: list[float] = []
+
+    def attempt(rows: Ints, _: int) -> Flags:
+        if min(yields, default=1) < _LEAST_YIELD:
+            return np.zeros(len(rows), dtype=bool)
+        known = {column: values[rows] for column, values in others.items()}
+        drawn = draw_given(source, len(rows), known, hardware, rng)
+        pairs = [(given[label][rows], drawn[label]), *((v, v) for v in known.values())]
         keys = join_all([sorted_codes(np.concatenate(pair))[0] for pair in pairs])
-        places = deal(*np.split(keys, 2))
-        cells[:, pending[places >= 0]] = drawn[:, places[places >= 0]]
-        pending = pending[places < 0]
-        if not len(pending):
-            return cells
-        if (places < 0).mean() > 0.8:
-            break
-    known = {column: values[pending] for column, values in given.items()}
-    cells[:, pending] = draw_given(source, len(pending), known, hardware, rng)
+        indices = deal(*np.split(keys, 2))
+        cells[:, rows[indices >= 0]] = drawn[:, indices[indices >= 0]]
+        yields.append(float((indices >= 0).mean()))
+        return indices >= 0
+
+    if len(left := retry(np.arange(cells.shape[1]), attempt, _FREE_ROUNDS)):
+        known = {column: values[left] for column, values in given.items()}
+        cells[:, left] = draw_given(source, len(left), known, hardware, rng)
     return cells
 
 
 def deal(wanted: Ints, held: Ints) -> Ints:
-    """For each wanted key, a place of its own among those that hold it, or -1 once they run out."""
+    """For each wanted key, its own index among those that hold it, or -1 once they run out."""
 
     def numbered(keys: Ints) -> pd.Index:
         return pd.Index(pd.Series(keys).groupby(keys).cumcount() + keys * len(keys))

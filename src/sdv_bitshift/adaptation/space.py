@@ -5,17 +5,18 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from sdv_bitshift.arrays import Floats, Ints
+from sdv_bitshift.table.codes import find_indices, sorted_codes
 from sdv_bitshift.table.counts import MIN_IDENTITIES
-from sdv_bitshift.table.fields.codec import find_places, sorted_codes
-from sdv_bitshift.table.fields.number_codec import NumberCodec
 from sdv_bitshift.table.fields.scales import Scale
 from sdv_bitshift.table.formats.placeholders import FormatWithPlaceholders
 from sdv_bitshift.table.layout import Layout
-from sdv_bitshift.table.rules.calendar import ClockTime, RealDate
 
 _FEW_VALUES = 12
+"""So few numbers, such as months or grades, shift in their shares and not in their size."""
 _SPIKE_SHARE = 0.15
+"""A value this common, such as zero, stays where it is when the others move."""
 _MAX_PREDICTORS = 120
+"""About as many as there are representative rows."""
 
 
 class Space:
@@ -28,27 +29,27 @@ class Space:
 
     def __init__(self, layout: Layout, label: int | None, pool: Floats, rows: Floats) -> None:
         """``pool`` are rows that the source model made, and ``rows`` the representative ones."""
-        self.layout, self.label = layout, label
-        self.links = layout.all_links
-        calendars = [rule for rule in layout.rules if isinstance(rule, RealDate | ClockTime)]
-        tied = {column for rule in [*self.links, *calendars] for column in rule.columns}
+        self.layout, self.label, self.pool = layout, label, pool
+        self.links = layout.links
+        tied = {column for rule in layout.all_rules if rule.makes_codes for column in rule.columns}
         both = np.hstack([pool, rows])
         self._scales: dict[int, Scale] = {}
         self._spikes: dict[int, Floats] = {}
-        for column, codec in enumerate(layout.codecs[: len(both)]):
-            if isinstance(codec, NumberCodec) and column not in tied:
+        for column in range(len(both)):
+            if column in layout.numbers and column not in tied:
                 spikes = np.intersect1d(_common(pool[column]), rows[column])
-                if isinstance(format_ := layout.formats[column], FormatWithPlaceholders):
+                if isinstance(format_ := layout.columns[column].format, FormatWithPlaceholders):
                     spikes = np.union1d(spikes, format_.placeholder_cells)
                 values = both[column][~np.isin(both[column], spikes) & ~np.isnan(both[column])]
                 if len(np.unique(values)) > _FEW_VALUES:
                     self._scales[column], self._spikes[column] = Scale.learn(values), spikes
         self.free = list(self._scales)
         self.has_classes = label is not None and label not in self.free
-        self.classes = np.zeros(1)
-        if label is not None and self.has_classes:
-            self.classes = np.unique(both[label])
+        self.class_column = label if self.has_classes else None
+        self.classes = np.zeros(1) if self.class_column is None else np.unique(both[label])
         self._repeated = [_common(column, least=3) for column in rows]
+        others = [c for c in range(len(pool)) if c != self.class_column]
+        self.pool_states = {column: self.states(column, pool[column]) for column in others}
         self.bundles = self._bundle(len(both))
         """Columns that must come from one row, since links tie them together."""
         self._numbers = [p for p, column in enumerate(self.free) if column != label][
@@ -68,10 +69,10 @@ class Space:
         self._spread[len(self._numbers) :] = 1
 
     def labels(self, cells: Floats) -> Ints:
-        """Each row's place among ``classes``. Without classes, all rows share one."""
+        """Each row's index among ``classes``. Without classes, all rows share one."""
         if not self.has_classes:
             return np.zeros(cells.shape[1], dtype=np.int64)
-        return find_places(self.classes, cells[self.label])
+        return find_indices(self.classes, cells[self.label])
 
     def level(self, column: int, cells: Floats) -> Floats:
         """NaN where the cell is a state."""
@@ -100,8 +101,8 @@ class Space:
             named, others = self._spikes[column], np.isnan(cells).astype(np.int64)
         else:
             named, others = self._repeated[column], self.layout.codecs[column].classes(cells) + 1
-        places = find_places(np.append(named, np.inf), cells)
-        return np.where(places >= 0, places, len(named) + others)
+        indices = find_indices(np.append(named, np.inf), cells)
+        return np.where(indices >= 0, indices, len(named) + others)
 
     def predictors(self, cells: Floats) -> Floats:
         """``(n_rows, n_predictors)`` for the label, standardised on the representative rows."""

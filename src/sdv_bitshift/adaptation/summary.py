@@ -9,9 +9,9 @@ from scipy.stats import ks_2samp
 from sdv_bitshift.adaptation.domain import Adaptation
 from sdv_bitshift.arrays import Floats
 from sdv_bitshift.sgn.summary import AdaptationSummary
-from sdv_bitshift.table.fields.number_codec import NumberCodec
 
 _FOLLOWING_LEVELS = 0.1
+"""A move of under a tenth of a standard deviation is not worth naming."""
 
 
 def summarise(adaptation: Adaptation) -> AdaptationSummary:
@@ -21,8 +21,8 @@ def summarise(adaptation: Adaptation) -> AdaptationSummary:
     kept = {name for name, *_ in layout.list_rules()}
     return AdaptationSummary(
         columns.rename_axis("Column").sort_values("Distance", ascending=False, kind="stable"),
-        pd.Series(adaptation.verdict.scores, dtype=float),
-        adaptation.verdict.mixed_share if adaptation.rows.size else 0.0,
+        pd.Series(adaptation.validation.scores, dtype=float),
+        adaptation.validation.mixed_share if adaptation.rows.size else 0.0,
         [name for name, *_ in adaptation.model.layout.list_rules() if name not in kept],
     )
 
@@ -32,7 +32,7 @@ def _distance(adaptation: Adaptation, column: int) -> float:
     parts: list[Floats] = [adaptation.source[column], adaptation.rows[column]]
     if not len(parts[1]):
         return np.nan
-    if isinstance(adaptation.layout.codecs[column], NumberCodec):
+    if column in adaptation.layout.numbers:
         return ks_2samp(*(np.nan_to_num(p, nan=-np.inf) for p in parts), method="asymp").statistic
     source, target = (
         pd.Series(adaptation.space.states(column, part)).value_counts(normalize=True)
@@ -45,7 +45,7 @@ def _changes(adaptation: Adaptation) -> list[str]:
     space, transfer, source = adaptation.space, adaptation.transfer, adaptation.source
     changes = transfer.movement.changes(space.levels(source))
     found: dict[str, set[Any]] = {
-        "moved": {space.free[step.place] for step in transfer.movement.steps},
+        "moved": {space.free[step.index] for step in transfer.movement.steps},
         "reweighted": {*transfer.reweighted, *[space.label] * space.has_classes},
         "new values": set(np.flatnonzero(transfer.is_new.any(axis=1))),
     }

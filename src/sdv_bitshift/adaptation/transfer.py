@@ -6,28 +6,28 @@ from sdv_bitshift.adaptation.movement import Movement
 from sdv_bitshift.adaptation.reweighting import reweigh
 from sdv_bitshift.adaptation.space import Space
 from sdv_bitshift.arrays import Flags, Floats, Ints
-from sdv_bitshift.table.draws import Urns, even_uniforms_within, repeat_by
-from sdv_bitshift.table.fields.number_codec import NumberCodec
+from sdv_bitshift.table.draws import GroupedChoice, even_uniforms_within, repeat_by
 
 _MOVEMENT_ROWS = 2_500
+"""Many times the representative rows, so that their noise dominates."""
 
 
 class Transfer:
-    """``pool`` are rows that the source model made, and ``rows`` the representative ones."""
+    """From the space's pool to ``rows``: the representative rows, or some of them."""
 
-    def __init__(self, space: Space, pool: Floats, rows: Floats, rng: np.random.Generator) -> None:
-        self._space, self._rows, self.pool = space, rows, pool
-        pool_labels, labels = space.labels(pool), space.labels(rows)
+    def __init__(self, space: Space, rows: Floats, rng: np.random.Generator) -> None:
+        self._space, self._rows = space, rows
+        pool_labels, labels = space.labels(space.pool), space.labels(rows)
         self.knows = np.bincount(pool_labels, minlength=len(space.classes)) > 0
         """Whether the source has each label."""
-        columns = [c for c in range(len(pool)) if not (space.has_classes and c == space.label)]
-        source, target = ({c: space.states(c, cells[c]) for c in columns} for cells in (pool, rows))
+        source = space.pool_states
+        target = {column: space.states(column, rows[column]) for column in source}
         self.is_new = self._find_new(source, target)
         """Which cells of the representative rows hold what the source has not got."""
         known = self.knows[labels]
         target = {c: np.where(self.is_new[c], -1, states)[known] for c, states in target.items()}
         weights, self.reweighted = reweigh(source, pool_labels, target, labels[known])
-        self._urns = Urns(pool_labels, weights)
+        self._choice = GroupedChoice(pool_labels, weights)
         counts = np.bincount(labels[known], minlength=len(self.knows)) + 1e-6 * self.knows
         self.likely = self.pick(repeat_by(counts, _MOVEMENT_ROWS, rng), rng)
         """Rows of the pool, in the shares of the new domain."""
@@ -35,7 +35,7 @@ class Transfer:
 
     def pick(self, labels: Ints, rng: np.random.Generator) -> Floats:
         """Rows of the pool with these labels, each as often as its weight says."""
-        return self.pool[:, self._urns.draw(labels, even_uniforms_within(labels, rng))]
+        return self._space.pool[:, self._choice.draw(labels, even_uniforms_within(labels, rng))]
 
     def move(self, cells: Floats) -> Floats:
         return self._space.shifted(cells, self.movement.changes(self._space.levels(cells)))
@@ -61,8 +61,8 @@ class Transfer:
             is_new[column] = (in_pool < counts / 4)[states] | (codec.classes(rows[column]) < 0)
             if column in space.free:
                 is_new[column] &= np.isnan(space.level(column, rows[column]))
-            elif isinstance(codec, NumberCodec):
-                is_new[column] |= ~codec.covers(rows[column]) & ~np.isnan(rows[column])
+            elif numbers := space.layout.numbers.get(column):
+                is_new[column] |= ~numbers.covers(rows[column]) & ~np.isnan(rows[column])
         for link in space.links:
             is_new[link.columns] |= ~link.holds(rows[link.columns])
         for bundle in space.bundles:

@@ -19,6 +19,7 @@ from sdv_bitshift.evaluation.cells import Cells
 from sdv_bitshift.evaluation.learners import check_learner
 from sdv_bitshift.evaluation.utility import check_target
 from sdv_bitshift.synthesizers.checks import Tables, check_table, only_table, only_table_of
+from sdv_bitshift.synthesizers.host.view import check_columns
 
 _DEFAULTS = ("TRBDSynthesizer", "CTGANSynthesizer", "TVAESynthesizer", "GaussianCopulaSynthesizer")
 
@@ -67,7 +68,7 @@ def compare(
     check_learner(learner)
     real = only_table(data, name)
     check_table(real)
-    metadata.tables[name]._validate_metadata_matches_data(real.columns)
+    check_columns(metadata, real)
     notes = []
     if isinstance(holdout, int | float):
         real, held_out = split(real, columns, holdout, time_column, group_column, random_state)

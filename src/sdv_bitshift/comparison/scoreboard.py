@@ -15,7 +15,7 @@ from sdv_bitshift.evaluation.cells import Cells
 from sdv_bitshift.evaluation.resemblance import overlap_note
 from sdv_bitshift.evaluation.utility import UtilityJudge
 from sdv_bitshift.synthesizers.columns import column_specs, find_owners
-from sdv_bitshift.table.layout import learn_layout
+from sdv_bitshift.table.learning import learn_layout
 
 
 def score_runs(
@@ -36,7 +36,7 @@ def score_runs(
     judged = real[list(cells.real)].reset_index(drop=True)
     specs, owners = (
         column_specs(judged, columns, {}, rounding=True),
-        find_owners(real, columns, None),
+        list(find_owners(real, columns, None).values()),
     )
     layout, _ = learn_layout(judged, specs, owners, [], np.random.default_rng(seed))
     judge = None if target is None else UtilityJudge(cells, target, learner, seed)
@@ -71,8 +71,8 @@ def score_runs(
     scores = scores.reindex(columns=[*(name for name in SCORES if name not in unused), "Note"])
     tables = {REAL: cells.real, **cells_of}
     shapes = {
-        name: distribution(name, tables, cells, format_)
-        for name, format_ in zip(layout.names, layout.formats, strict=True)
+        column.name: distribution(column.name, tables, cells, column.format)
+        for column in layout.columns
     }
     notes = [*filter(None, [overlap_note(cells)]), *(judge.notes if judge else [])]
     return Comparison(scores, shapes, samples, notes)

@@ -22,7 +22,7 @@ def score_cells(
 ) -> dict[str, float]:
     """``layout`` has the links of the real rows."""
     is_valid = np.ones(len(synthetic), dtype=bool)
-    for link in layout.all_links:
+    for link in layout.links:
         names = [layout.names[column] for column in link.columns]
         is_valid &= are_found(synthetic[names], cells.real[names])
     return {
@@ -30,7 +30,7 @@ def score_cells(
         "Pair Trends": _trends(cells, synthetic, seed),
         "Detection": detection(cells, synthetic, seed),
         "Coverage": coverage(cells, synthetic).mean(),
-        "Valid Links": is_valid.mean() if layout.all_links else np.nan,
+        "Valid Links": is_valid.mean() if layout.links else np.nan,
         "Copied Rows": are_found(synthetic, cells.real).mean(),
         "Closer to Training": closeness(cells, synthetic),
     }
@@ -40,7 +40,9 @@ def share_breaking_rules(layout: Layout, table: pd.DataFrame) -> float:
     """The share of rows that break a rule of the real rows, links aside."""
     rules = [rule for rule in layout.rules if not isinstance(rule, Link)]
     used = {column for rule in rules for column in rule.columns}
-    cells = {column: layout.formats[column].read(table[layout.names[column]]) for column in used}
+    cells = {
+        column: layout.columns[column].format.read(table[layout.names[column]]) for column in used
+    }
     kept = [rule.holds(np.stack([cells[column] for column in rule.columns])) for rule in rules]
     return 1 - float(np.all(kept, axis=0).mean()) if rules else np.nan
 

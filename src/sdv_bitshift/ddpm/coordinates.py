@@ -10,23 +10,23 @@ from scipy.special import ndtr, ndtri
 
 from sdv_bitshift import resbit
 from sdv_bitshift.arrays import Floats
-from sdv_bitshift.table.fields.category_codec import CategoryCodec
-from sdv_bitshift.table.fields.codec import Codec, find_places
+from sdv_bitshift.table.codes import find_indices
 from sdv_bitshift.table.fields.number_codec import NumberCodec
+from sdv_bitshift.table.layout import Layout
 
 LIMIT = -float(ndtri(1e-7))
 """Where scikit-learn's ``QuantileTransformer``, which the paper uses, puts a column's extremes."""
 
 
 class Bits:
-    def __init__(self, values: Floats, weights: Floats) -> None:
-        self._values = values
+    def __init__(self, values: Floats, weights: Floats, limit: float) -> None:
+        self._values, self._limit = values, limit
         ones = weights @ resbit.encode(np.arange(len(values)), len(values)) / weights.sum()
         self._thresholds, self.width = ndtri((1 - ones).clip(0, 1)), len(ones)
 
     def encode(self, cells: Floats) -> Floats:
-        bits = resbit.encode(find_places(self._values, cells), len(self._values))
-        return (2.0 * bits - 1) * LIMIT
+        bits = resbit.encode(find_indices(self._values, cells), len(self._values))
+        return (2.0 * bits - 1) * self._limit
 
     def decode(self, coordinates: Floats) -> Floats:
         return self._values[resbit.decode(coordinates > self._thresholds, len(self._values))]
@@ -35,15 +35,17 @@ class Bits:
 class Quantiles:
     """A number's quantile, and a bit for missing if it has gaps, which the paper does not cover."""
 
-    def __init__(self, codec: NumberCodec) -> None:
-        self._codec, self.width = codec, 1 + bool(codec.n_missing)
-        self._missing = Bits(np.arange(2.0), np.array([codec.weights.sum(), codec.n_missing]))
+    def __init__(self, codec: NumberCodec, limit: float) -> None:
+        self._codec, self._limit, self.width = codec, limit, 1 + bool(codec.n_missing)
+        self._missing = Bits(
+            np.arange(2.0), np.array([codec.weights.sum(), codec.n_missing]), limit
+        )
 
     def encode(self, cells: Floats) -> Floats:
-        codec, missing = self._codec, np.isnan(cells)
-        scores = ndtri(codec.ranks(cells)).clip(-LIMIT, LIMIT)
+        codec, limit, missing = self._codec, self._limit, np.isnan(cells)
+        scores = ndtri(codec.ranks(cells)).clip(-limit, limit)
         ends = [missing, cells <= codec.lows[0], cells >= codec.highs[-1]]
-        scores = np.select(ends, [0, -LIMIT, LIMIT], scores)
+        scores = np.select(ends, [0, -limit, limit], scores)
         return np.column_stack([scores, self._missing.encode(missing * 1.0)])[:, : self.width]
 
     def decode(self, coordinates: Floats) -> Floats:
@@ -53,8 +55,10 @@ class Quantiles:
         return np.where(self._missing.decode(coordinates[:, 1:]), np.nan, cells)
 
 
-def coordinates_of(codec: Codec) -> Bits | Quantiles:
-    if isinstance(codec, NumberCodec):
-        return Quantiles(codec)
-    assert isinstance(codec, CategoryCodec)
-    return Bits(codec.values, codec.weights)
+def coders_of(layout: Layout, limit: float) -> list[Bits | Quantiles]:
+    return [
+        Quantiles(layout.numbers[field], limit)
+        if field in layout.numbers
+        else Bits(layout.categories[field].values, layout.categories[field].weights, limit)
+        for field in range(len(layout.fields))
+    ]

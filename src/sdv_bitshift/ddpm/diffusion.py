@@ -6,24 +6,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sdv_bitshift.arrays import Floats
 from sdv_bitshift.nn.device import Hardware
 
 Predictor = Callable[[Tensor, Tensor], Tensor]
 
 
+def cosine_betas(timesteps: int) -> Floats:
+    """The noise of each step, by Nichol and Dhariwal (2021)."""
+    curve = np.cos((np.linspace(0, 1, timesteps + 1) + 0.008) / 1.008 * np.pi / 2) ** 2
+    return (1 - curve[1:] / curve[:-1]).clip(max=0.999)
+
+
 class Diffusion:
     """Rows are ``(n_rows, n_features)``, within ``limit`` of zero."""
 
-    def __init__(self, timesteps: int, limit: float, hardware: Hardware) -> None:
-        curve = np.cos((np.linspace(0, 1, timesteps + 1) + 0.008) / 1.008 * np.pi / 2) ** 2
-        self._betas = (1 - curve[1:] / curve[:-1]).clip(max=0.999)
+    def __init__(self, betas: Floats, limit: float, hardware: Hardware) -> None:
+        self._betas = betas
         self._kept = np.append(1, (1 - self._betas).cumprod())
         self._kept_by_step = hardware.tensor(self._kept[1:, None], torch.float32)
         self._limit = limit
 
-    def loss(self, predict: Predictor, rows: Tensor, steps: Tensor, noise: Tensor) -> Tensor:
-        """Equation 1 of the ResBit paper."""
-        return (predict(self._noisy(rows, steps, noise), steps) - noise).square().mean()
+    def losses(self, predict: Predictor, rows: Tensor, steps: Tensor, noise: Tensor) -> Tensor:
+        """Equation 1 of the ResBit paper, for each row."""
+        return (predict(self._noisy(rows, steps, noise), steps) - noise).square().mean(dim=1)
 
     def sample(self, predict: Predictor, given: Tensor, generator: torch.Generator) -> Tensor:
         """Rows like ``given``, which is NaN where it leaves them open."""

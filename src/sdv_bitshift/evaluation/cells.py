@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
-from sdv_bitshift.table.counts import join_all
+from sdv_bitshift.table.codes import join_all
 from sdv_bitshift.table.formats.categories import Categories
 from sdv_bitshift.table.formats.dates import DateFormat
 from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES, naming_column, read_text_numbers

@@ -1,1 +1,1 @@
-"""Table Residual Bit Diffusion: the network, its objective and its sampler."""
+"""The default model: autoregressive over fields, trained with masks so that any can be given."""

@@ -3,33 +3,28 @@
 import numpy as np
 
 from sdv_bitshift.arrays import Floats
-from sdv_bitshift.masked.denoiser import Denoiser, class_chances
-from sdv_bitshift.masked.draft import Draft
+from sdv_bitshift.masked.conditionals import Conditionals, class_probabilities
+from sdv_bitshift.masked.proposal import Proposal
+from sdv_bitshift.table.raking import class_factors
 
-_MAX_BOOST = 30.0
-
-
-def calibrate(denoiser: Denoiser, n_rows: int, rng: np.random.Generator) -> list[Floats]:
-    """For each field, factors on its classes' chances that give them their real shares."""
-    layout = denoiser.plan.layout
-    boosts = [np.ones(len(codec.class_shares)) for codec in layout.codecs]
-    draft = Draft(denoiser, boosts, {}, n_rows, rng)
-    for field in draft.turns():
-        forecasts = None
-        if field not in layout.link_of_field:
-            forecasts = list(denoiser.forecasts(draft.hidden, field))
-            chances = class_chances(forecasts).cpu().numpy()
-            boosts[field] = _fit_boosts(chances, layout.codecs[field].class_shares)
-        draft.unmask(field, forecasts)
-    return boosts
+_MAX_ROWS = 8_192
+"""Probabilities are averaged, not draws, so this many rows fix a share to well under 1%."""
+_MAX_FACTOR = 30.0
+"""Beyond this, a class would be forced on rows in which the network rules it out."""
 
 
-def _fit_boosts(chances: np.ndarray, shares: Floats) -> Floats:
-    """Iterative proportional fitting. A class too rare to judge from these rows barely moves."""
-    boosts = np.ones(len(shares), dtype=np.float32)
-    wanted = shares * len(chances)
-    for _ in range(10):
-        expected = boosts * (1 / (chances @ boosts) @ chances)
-        boosts *= (wanted + 0.5) / (expected + 0.5)
-        boosts = boosts.clip(1 / _MAX_BOOST, _MAX_BOOST)
-    return boosts.astype(np.float64)
+def calibrate(conditionals: Conditionals, rng: np.random.Generator) -> list[Floats]:
+    """For each field, factors on its classes' probabilities that give them their real shares."""
+    layout = conditionals.plan.layout
+    n_rows = min(_MAX_ROWS, 4 * layout.n_rows + 1_000)
+    factors = [np.ones(len(codec.class_shares)) for codec in layout.codecs]
+    proposal = Proposal(conditionals, factors, {}, n_rows, rng)
+    for field in proposal.turns():
+        distributions = None
+        if field not in layout.combinations:
+            distributions = list(conditionals.distributions(proposal.hidden, field))
+            probabilities = class_probabilities(distributions).cpu().numpy()
+            totals = layout.codecs[field].class_shares * n_rows
+            factors[field] = class_factors(probabilities, totals, prior=0.5, limit=_MAX_FACTOR)
+        proposal.unmask(field, distributions)
+    return factors

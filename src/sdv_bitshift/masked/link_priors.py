@@ -11,33 +11,32 @@ from torch import Tensor
 from sdv_bitshift.arrays import Ints
 from sdv_bitshift.masked.plan import Plan
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.table.fields.category_codec import CategoryCodec
-from sdv_bitshift.table.fields.codec import Tally
+from sdv_bitshift.table.counts import RealRows
 
 _MAX_SINGLE_KEYS = 6
+"""Each key costs an entry for every training row, and few links have more columns."""
 
 
 class LinkPriors:
     """Priors for a few *keys* of each link: no column, those of earlier links, and single ones."""
 
-    def __init__(self, plan: Plan, tallies: list[Tally], rows: Ints, hardware: Hardware) -> None:
+    def __init__(self, plan: Plan, table: RealRows, rows: Ints, hardware: Hardware) -> None:
         layout = plan.layout
-        n_links, n_keys = len(layout.links), _MAX_SINGLE_KEYS + 2
-        n_classes = [len(layout.codecs[field].class_shares) for field in layout.link_of_field]
+        n_links, n_keys = len(layout.combinations), _MAX_SINGLE_KEYS + 2
+        n_classes = [len(layout.codecs[field].class_shares) for field in layout.combinations]
         width = max(n_classes, default=1)
         tables = [np.zeros((1, width), dtype=np.float16)]
         entries = np.zeros((len(rows), n_links, n_keys), dtype=np.int32)
         signs = np.zeros((len(layout.codecs), n_links, n_keys), dtype=np.float32)
         sizes = np.full((n_links, n_keys), np.inf, dtype=np.float32)
         earlier: set[int] = set()
-        for number, (field, link) in enumerate(layout.link_of_field.items()):
-            codec = layout.codecs[field]
-            assert isinstance(codec, CategoryCodec)
-            combination = tallies[field].codes[rows] - 1
+        for number, (field, drawn) in enumerate(layout.combinations.items()):
+            link, codec = drawn.link, drawn.codec
+            combination = table.tallies[field].codes[rows] - 1
             shared = tuple(p for p, column in enumerate(link.columns) if column in earlier)
             singles = sorted(range(len(link.columns)), key=link.n_values)[:_MAX_SINGLE_KEYS]
-            for slot, places in enumerate(dict.fromkeys([(), shared, *zip(singles)])):
-                keys = link.match(np.empty((len(places), 0)), list(places))[0]
+            for slot, indices in enumerate(dict.fromkeys([(), shared, *zip(singles)])):
+                keys = link.match(np.empty((len(indices), 0)), list(indices))[0]
                 counts = codec.class_weights(keys, np.arange(len(keys)), keys.max() + 1)
                 shares = np.log(counts / counts.max(axis=1, keepdims=True) + 1e-9)
                 entries[:, number, slot] = sum(map(len, tables)) + keys[combination]
@@ -46,8 +45,8 @@ class LinkPriors:
                 )
                 # The signs of the known columns add up to the size only for exactly this key.
                 signs[link.columns, number, slot] = -1
-                signs[[link.columns[place] for place in places], number, slot] = 1
-                sizes[number, slot] = len(places)
+                signs[[link.columns[index] for index in indices], number, slot] = 1
+                sizes[number, slot] = len(indices)
             earlier.update(link.columns)
         self._table = hardware.tensor(np.concatenate(tables))
         self._entries = hardware.tensor(entries)

@@ -1,60 +1,59 @@
-"""A fitted TRBD model, and rows from it."""
+"""A fitted default model, and rows from it."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from sdv_bitshift.arrays import Floats
-from sdv_bitshift.masked.denoiser import Denoiser
-from sdv_bitshift.masked.draft import Draft, Licence
+from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.masked.conditionals import Conditionals
+from sdv_bitshift.masked.heads import MixtureHead
+from sdv_bitshift.masked.network import Network
 from sdv_bitshift.masked.plan import Plan
-from sdv_bitshift.masked.sampler import Sampler
+from sdv_bitshift.masked.proposal import Proposal
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.nn.weights import Weights
+from sdv_bitshift.nn.module import Weights
+from sdv_bitshift.sampling.loop import Given, Leniency, Propose, Report
 from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.table.layout import Layout
 
 
 @dataclass(eq=False)
-class Model(Saved, kind="masked diffusion model"):
+class MaskedModel(Saved, kind="masked model"):
     layout: Layout
     order: list[int]
     weights: Weights
-    boosts: list[Floats]
+    activation: str
+    mixture: MixtureHead
+    class_factors: list[Floats]
     losses: Floats
     """A row for each check: the epoch, the training loss and the held-out loss."""
 
-    def sample(
-        self,
-        n_rows: int,
-        given: Mapping[int, Floats],
-        hardware: Hardware,
-        rng: np.random.Generator,
-        report: Callable[[float], object],
-    ) -> Floats:
-        """Cells ``(n_fields, n_rows)`` that have the ``given`` ones. ``report`` gets rows done."""
-        with hardware.isolated(training=False):
-            return Sampler(self._denoiser(hardware), self.boosts, given, n_rows, rng).run(report)
+    def proposer(
+        self, hardware: Hardware, rng: np.random.Generator, report: Report = float
+    ) -> Propose:
+        def propose(rows: Ints, given: Given, leniency: Leniency) -> tuple[Floats, Flags]:
+            with hardware.isolated(training=False):
+                conditionals = self.conditionals(hardware)
+                made = Proposal(conditionals, self.class_factors, given, len(rows), rng, leniency)
+                for field in made.turns():
+                    made.unmask(field)
+                    if leniency != Leniency.FORCED and not made.valid.any():
+                        break
+                    report(len(rows) / len(self.order))
+                if len(given) == 1 and leniency == Leniency.STRICT:
+                    made.reject_unlikely(*given)
+            return made.cells, made.valid
 
-    def draft(
-        self, n_rows: int, given: Mapping[int, Floats], hardware: Hardware, rng: np.random.Generator
-    ) -> Floats:
-        """As ``sample``, but in one pass and without errors, so a row may break a rule."""
-        with hardware.isolated(training=False):
-            denoiser = self._denoiser(hardware)
-            draft = Draft(denoiser, self.boosts, given, n_rows, rng, Licence.LOOSE_LINKS)
-            for field in draft.turns():
-                draft.unmask(field)
-        return draft.cells
+        return propose
 
-    def _denoiser(self, hardware: Hardware) -> Denoiser:
-        if hardware not in self._denoisers:
-            plan = Plan(self.layout, self.order)
-            self._denoisers[hardware] = Denoiser(plan, self.weights, hardware)
-        return self._denoisers[hardware]
+    def conditionals(self, hardware: Hardware) -> Conditionals:
+        if hardware not in self._conditionals:
+            plan = Plan(self.layout, self.order, self.mixture)
+            network = Network(self.weights, self.activation, hardware)
+            self._conditionals[hardware] = Conditionals(plan, network, hardware)
+        return self._conditionals[hardware]
 
     @cached_property
-    def _denoisers(self) -> dict[Hardware, Denoiser]:
+    def _conditionals(self) -> dict[Hardware, Conditionals]:
         return {}

@@ -5,12 +5,11 @@ from functools import cached_property
 import numpy as np
 
 from sdv_bitshift.arrays import Features, Floats, Ints
-from sdv_bitshift.masked.heads import BUMP_OUTPUTS, prior_bump_outputs
-from sdv_bitshift.table.fields.category_codec import CategoryCodec
-from sdv_bitshift.table.fields.number_codec import NumberCodec
+from sdv_bitshift.masked.heads import MixtureHead
 from sdv_bitshift.table.layout import Layout
 
 _RARE_LABEL_SHARE = 0.02
+"""A batch holds only a handful of rows with a rarer label."""
 
 
 def choose_order(layout: Layout) -> list[int]:
@@ -18,24 +17,23 @@ def choose_order(layout: Layout) -> list[int]:
 
     A rare label comes early too: what its rows look like is easier to learn than when it occurs.
     """
-    linked = {column for link in layout.links for column in link.columns}
-    totals = [rule.columns[-1] for rule in layout.sums if rule.columns[-1] not in linked]
-    placed = {*layout.link_of_field, *linked, *totals}
+    linked = {column for field in layout.combinations.values() for column in field.link.columns}
+    totals = [rule.columns[-1] for rule in layout.equations if rule.columns[-1] not in linked]
+    placed = {*layout.combinations, *linked, *totals}
 
     def fineness(field: int) -> tuple[int, int]:
-        codec = layout.codecs[field]
-        if isinstance(codec, NumberCodec):
-            return 1, len(codec.lows)
-        assert isinstance(codec, CategoryCodec)
+        if field in layout.numbers:
+            return 1, len(layout.numbers[field].lows)
+        codec = layout.categories[field]
         if len(codec.values) == 2 and codec.class_shares.min() < _RARE_LABEL_SHARE:
             return 3, 0
         return 2 if codec.profiles.size else 0, len(codec.values)
 
-    free = sorted(set(range(len(layout.codecs))) - placed, key=fineness, reverse=True)
+    free = sorted(set(range(len(layout.fields))) - placed, key=fineness, reverse=True)
     # Given a total, its last term is solved for, and only a fine one can take up any remainder.
-    terms = [field for field in free if any(field in rule.columns for rule in layout.sums)]
+    terms = [field for field in free if any(field in rule.columns for rule in layout.equations)]
     free = _reverse_among(free, terms)
-    return [*layout.link_of_field, *free, *totals]
+    return [*layout.combinations, *free, *totals]
 
 
 def _reverse_among(fields: list[int], chosen: list[int]) -> list[int]:
@@ -44,11 +42,10 @@ def _reverse_among(fields: list[int], chosen: list[int]) -> list[int]:
 
 
 class Plan:
-    def __init__(self, layout: Layout, order: list[int]) -> None:
-        self.layout = layout
-        self.order = order
-        self.numbers = [f for f in order if isinstance(layout.codecs[f], NumberCodec)]
-        """The fields that have bumps. Their outputs follow all the class logits."""
+    def __init__(self, layout: Layout, order: list[int], mixture: MixtureHead) -> None:
+        self.layout, self.order, self.mixture = layout, order, mixture
+        self.numbers = [f for f in order if f in layout.numbers]
+        """The fields that have Gaussians. Their outputs follow all the class logits."""
         self.heads = self.numbers + sorted(set(order) - set(self.numbers))
         """The fields that are predicted, in the order of their class logits. Links are last."""
         self.class_starts = np.cumsum(
@@ -63,23 +60,22 @@ class Plan:
         return np.hstack([np.ones((len(cells), 1), dtype=np.float32), described])
 
     def revealed_with(self, field: int) -> list[int]:
-        link = self.layout.link_of_field.get(field)
-        return [field] if link is None else [field, *link.columns]
+        combination = self.layout.combinations.get(field)
+        return [field] if combination is None else [field, *combination.link.columns]
 
     @cached_property
     def outputs(self) -> dict[int, Ints]:
-        """Each head's class logits, then its bumps."""
+        """Each head's class logits, then its Gaussians."""
         outputs = {f: np.arange(*self.class_starts[i : i + 2]) for i, f in enumerate(self.heads)}
-        for place, field in enumerate(self.numbers):
-            bumps = self.class_starts[-1] + place * BUMP_OUTPUTS + np.arange(BUMP_OUTPUTS)
-            outputs[field] = np.append(outputs[field], bumps)
+        for index, field in enumerate(self.numbers):
+            start = self.class_starts[-1] + index * self.mixture.n_outputs
+            outputs[field] = np.append(outputs[field], start + np.arange(self.mixture.n_outputs))
         return outputs
 
     def prior_outputs(self) -> Floats:
         """Outputs that give every field its own marginal distribution. A link's counts do that."""
         logits = [
-            np.log(self.layout.codecs[field].class_shares)
-            * (field not in self.layout.link_of_field)
+            np.log(self.layout.codecs[field].class_shares) * (field not in self.layout.combinations)
             for field in self.heads
         ]
-        return np.concatenate([*logits, np.tile(prior_bump_outputs(), len(self.numbers))])
+        return np.concatenate([*logits, np.tile(self.mixture.prior_outputs(), len(self.numbers))])

@@ -1,4 +1,4 @@
-"""Muon for stacks of hidden matrices, and AdamW for all other weights.
+"""Muon (Jordan et al., 2024) for stacks of hidden matrices, and AdamW for all other weights.
 
 ``torch.optim``'s classes are not used: creating one imports the compiler, which takes longer than
 fitting a small table, and its Muon handles one matrix at a time, anew in every step.
@@ -10,11 +10,16 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from sdv_bitshift.nn.module import Module
+
 _MOMENTUM = 0.9
 _MUON_PACE = 2.5
+"""Muon's rate over AdamW's. Whitened updates bear a higher one."""
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+"""The published coefficients, which bring singular values near 1 in five steps."""
 _NEWTON_SCHULZ_STEPS = 5
 _STEPS_PER_WHITENING = 8
+"""Whitening in every step would take longer than the step itself."""
 
 
 class Muon:
@@ -54,28 +59,27 @@ def _inverse_root(gram: Tensor) -> Tensor:
 
 
 class Optimizer:
-    """A parameter with three dimensions is a stack of tall matrices, and gets Muon."""
+    """The module names the weights that get Muon, and those that do not decay."""
 
-    def __init__(self, parameters: list[Tensor], weight_decay: float) -> None:
-        self._stacks = [(p, Muon(p)) for p in parameters if p.ndim == 3]
-        self._others = [p for p in parameters if p.ndim != 3]
-        self._means = [torch.zeros_like(p) for p in self._others]
-        self._squares = [torch.zeros_like(p) for p in self._others]
-        self._steps = [p.new_zeros(()) for p in self._others]
+    def __init__(self, module: Module, weight_decay: float) -> None:
+        self._weights: dict[str, Tensor] = dict(module.layers)
+        self._muons = {name: Muon(self._weights[name]) for name in module.muon_names}
+        self._others = {n: w for n, w in self._weights.items() if n not in self._muons}
+        self._decaying = [w for n, w in self._weights.items() if not n.endswith(module.prior_names)]
+        self._means = [torch.zeros_like(w) for w in self._others.values()]
+        self._squares = [torch.zeros_like(w) for w in self._others.values()]
+        self._steps = [w.new_zeros(()) for w in self._others.values()]
         self._weight_decay = weight_decay
 
-    def step(self, loss: Tensor, rate: float) -> None:
-        stacks = [stack for stack, _ in self._stacks]
-        gradients = torch.autograd.grad(loss, stacks + self._others, materialize_grads=True)
+    def step(self, gradients: dict[str, Tensor], rate: float) -> None:
         with torch.no_grad():
-            for (stack, muon), gradient in zip(self._stacks, gradients, strict=False):
-                stack.add_(muon.update(gradient), alpha=-rate * _MUON_PACE)
-            for weight in stacks + self._others:
-                if weight.ndim > 1:  # A bias holds a prior, and zero is no better guess.
-                    weight.mul_(1 - rate * _MUON_PACE * self._weight_decay)
+            for name, muon in self._muons.items():
+                self._weights[name].add_(muon.update(gradients[name]), alpha=-rate * _MUON_PACE)
+            for weight in self._decaying:
+                weight.mul_(1 - rate * _MUON_PACE * self._weight_decay)
             adamw(
-                self._others,
-                [gradient.contiguous() for gradient in gradients[len(stacks) :]],
+                list(self._others.values()),
+                [gradients[name].contiguous() for name in self._others],
                 self._means,
                 self._squares,
                 [],

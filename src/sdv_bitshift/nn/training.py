@@ -9,25 +9,31 @@ from typing import TypeVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 from tqdm.auto import tqdm
 
+from sdv_bitshift.arrays import Floats, Ints
 from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.nn.module import Module
 from sdv_bitshift.nn.optimizer import Optimizer
 
-Network = TypeVar("Network", bound=nn.Module)
+Network = TypeVar("Network", bound=Module)
 
 _WARM_UP_STEPS = 20
+"""About as many as the optimisers' running moments need to fill."""
 _DECAYING_SHARE = 0.6
+"""The rate is constant at first, and runs down to zero over this share of the steps."""
 _AVERAGING_PACE = 3.5
+"""The average spans about one over this share of the steps so far."""
 _TIE = 0.0015
+"""Held-out losses this close, relatively, differ only by noise."""
 _MEMORISING_GAP = 0.03
+"""How far, relatively, held-out loss must pull away from training loss to count as memorising."""
 _HELD_OUT_SHARE = 0.1
 MAX_HELD_OUT_ROWS = 4_096
+"""Enough to rank two sets of weights. More would only slow each check."""
 MAX_TRAINING_FEATURES = 150_000_000
-
-Places = NDArray[np.int64]
+"""Rows times features that are kept ready on the device: 600 MB in float32."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ class Schedule:
     rate: float = 3.2e-3
 
 
-def split_rows(groups: Places, max_rows: int, rng: np.random.Generator) -> tuple[Places, Places]:
+def split_rows(groups: Ints, max_rows: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
     """Held-out and training rows. A table of one group has to be judged on itself."""
     rank = rng.permutation(groups.max() + 1)[groups]
     n_wanted = math.ceil(min(len(groups) * _HELD_OUT_SHARE, MAX_HELD_OUT_ROWS))
@@ -87,32 +93,39 @@ def split_rows(groups: Places, max_rows: int, rng: np.random.Generator) -> tuple
     return held_out, np.sort(rng.permutation(training)[:max_rows])
 
 
+def gradients(network: Module, losses: Tensor) -> dict[str, Tensor]:
+    """Of the mean of the rows' losses, by the name of each weight."""
+    weights = dict(network.layers)
+    found = torch.autograd.grad(losses.mean(), list(weights.values()), materialize_grads=True)
+    return dict(zip(weights, found, strict=True))
+
+
 def train(
     network: Network,
-    batch_loss: Callable[[Network], Tensor],
-    exam_losses: Callable[[Network], tuple[Tensor, Tensor]],
+    batch_losses: Callable[[Network], Tensor],
+    validation_losses: Callable[[Network], tuple[Tensor, Tensor]],
     schedule: Schedule,
     *,
     verbose: bool,
-) -> NDArray[np.float64]:
+) -> Floats:
     """Train ``network`` in place. The device is only waited for at each check.
 
-    ``exam_losses`` gives the loss on fixed training rows, then on held-out rows. The result has a
-    row for each check: the step, and those two losses.
+    Losses have one number for each row. ``validation_losses`` are those of fixed training rows,
+    then of held-out rows. The result has a row for each check: the step, and those two means.
     """
-    optimizer = Optimizer(list(network.parameters()), schedule.weight_decay)
+    optimizer = Optimizer(network, schedule.weight_decay)
     # A running average stands in for a rate that has run down, whenever training stops. It
     # shortens as the rate does run down, since a long one blurs fine relations.
     average = copy.deepcopy(network).requires_grad_(False)
     best_weights = copy.deepcopy(average.state_dict())
-    best_step, best_verdict, best_gap = 0, math.inf, 0.0
+    best_step, best_score, best_gap = 0, math.inf, 0.0
     checks = []
     start, progress = time.monotonic(), 0.0
     with tqdm(total=schedule.steps, desc="Training", unit="step", disable=not verbose) as bar:
         for step in range(1, schedule.steps + 1):
-            loss = batch_loss(network)
             decay = min(1, (1 - progress) / _DECAYING_SHARE)
-            optimizer.step(loss, schedule.rate * min(step / _WARM_UP_STEPS, decay))
+            rate = schedule.rate * min(step / _WARM_UP_STEPS, decay)
+            optimizer.step(gradients(network, batch_losses(network)), rate)
             with torch.no_grad():
                 for mean, weight in zip(average.parameters(), network.parameters(), strict=True):
                     mean.lerp_(weight, min(1, _AVERAGING_PACE / (step * decay**0.5)))
@@ -121,7 +134,7 @@ def train(
             progress = max(step / schedule.steps, time_used)
             if step % schedule.steps_per_check and progress < 1:
                 continue
-            seen, held_out = (loss.item() for loss in exam_losses(average))
+            seen, held_out = (losses.mean().item() for losses in validation_losses(average))
             if not math.isfinite(seen + held_out):
                 raise FloatingPointError(
                     f"Training diverged: the loss at step {step} is not finite. "
@@ -130,15 +143,15 @@ def train(
             checks.append((step, seen, held_out))
             bar.set_postfix(loss=seen, held_out=held_out, refresh=False)
             gap = held_out - seen
-            verdict = held_out + schedule.gap_penalty * gap
-            if verdict < best_verdict:
-                best_step, best_verdict, best_gap = step, verdict, gap
+            score = held_out + schedule.gap_penalty * gap
+            if score < best_score:
+                best_step, best_score, best_gap = step, score, gap
             # Rare cases go on gaining after the mean has levelled off, so later weights win a tie.
-            if verdict <= best_verdict + _TIE * abs(best_verdict):
+            if score <= best_score + _TIE * abs(best_score):
                 best_weights = copy.deepcopy(average.state_dict())
             is_stale = step - best_step >= max(4 * schedule.steps_per_check, best_step / 2)
             # A rise without a widening gap comes from a high rate, and will pass.
-            is_memorising = gap - best_gap > _MEMORISING_GAP * abs(best_verdict)
+            is_memorising = gap - best_gap > _MEMORISING_GAP * abs(best_score)
             if progress >= 1 or (schedule.stop_early and is_stale and is_memorising):
                 bar.total = step
                 break
@@ -148,8 +161,8 @@ def train(
 
 def train_on_rows(
     network: Network,
-    loss_of: Callable[[Network, Tensor], Tensor],
-    split: tuple[Places, Places],
+    losses_of: Callable[[Network, Tensor], Tensor],
+    split: tuple[Ints, Ints],
     schedule: Schedule,
     batch_size: int,
     hardware: Hardware,
@@ -157,17 +170,17 @@ def train_on_rows(
     *,
     verbose: bool,
 ) -> None:
-    """``train`` on random batches. ``loss_of`` gets places, such as ``split_rows`` gave."""
+    """``train`` on random batches. ``losses_of`` gets indices, such as ``split_rows`` gave."""
     generator, device = hardware.generator(rng), hardware.device
     held_out, training = map(hardware.tensor, split)
     held_out = held_out[: 4 * batch_size]
     seen = training[:: len(training) // len(held_out) or 1][: len(held_out)]
 
-    def batch_loss(network: Network) -> Tensor:
+    def batch_losses(network: Network) -> Tensor:
         picks = torch.randint(len(training), [batch_size], generator=generator, device=device)
-        return loss_of(network, training[picks])
+        return losses_of(network, training[picks])
 
-    def exam_losses(network: Network) -> tuple[Tensor, Tensor]:
-        return loss_of(network, seen), loss_of(network, held_out)
+    def validation_losses(network: Network) -> tuple[Tensor, Tensor]:
+        return losses_of(network, seen), losses_of(network, held_out)
 
-    train(network, batch_loss, exam_losses, schedule, verbose=verbose)
+    train(network, batch_losses, validation_losses, schedule, verbose=verbose)

@@ -8,30 +8,28 @@ import warnings
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-from scipy.special import bdtrc
 
 from sdv_bitshift.arrays import Flags, Floats
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.rules.links import Link
-from sdv_bitshift.table.rules.rule import Rule
 
 
-def find_odd_rows(layout: Layout, given: Mapping[int, Floats], n_rows: int) -> Flags:
+def find_unlawful(layout: Layout, given: Mapping[int, Floats], n_rows: int) -> Flags:
     """The rows whose given values break a link or rule. Raises if there are too many."""
-    odd = np.zeros(n_rows, dtype=bool)
-    for rule in [*layout.links, *layout.rules]:
-        places = [place for place, column in enumerate(rule.columns) if column in given]
-        if not places:
+    unlawful = np.zeros(n_rows, dtype=bool)
+    for rule in layout.all_rules:
+        indices = [index for index, column in enumerate(rule.columns) if column in given]
+        if not indices:
             continue
-        columns = [rule.columns[place] for place in places]
+        columns = [rule.columns[index] for index in indices]
         cells = np.stack([given[column] for column in columns])
         if isinstance(rule, Link):
-            broken = rule.match(cells, places)[1] < 0
+            broken = rule.match(cells, indices)[1] < 0
         elif columns == rule.columns:
             broken = ~rule.holds(cells)
         else:
             continue
-        if broken.any() and not could_be_real(layout, [rule], broken):
+        if broken.any() and not layout.could_be_real([rule], broken):
             name = rule.name(layout.names)
             why = (
                 "fewer than two training rows have them"
@@ -42,38 +40,35 @@ def find_odd_rows(layout: Layout, given: Mapping[int, Floats], n_rows: int) -> F
                 f"The values {_example(layout, given, columns, broken)} are impossible under the "
                 f"learned rule {name!r}: {why}. To allow them, fit with ignore_rules=[{name!r}]."
             )
-        odd |= broken
-    return odd
+        unlawful |= broken
+    return unlawful
 
 
-def accept_odd_rows(layout: Layout, given: Mapping[int, Floats], odd: Flags) -> None:
+def accept_unlawful(layout: Layout, given: Mapping[int, Floats], unlawful: Flags) -> None:
     """Warn of the rows that could not be completed lawfully, or raise if there are too many."""
     if not given:
         raise ValueError(
             "Some rows could not be made to keep all the learned rules at once. "
             "See get_learned_rules(), and drop some with 'ignore_rules'."
         )
-    example = _example(layout, given, given, odd)
-    if not could_be_real(layout, [*layout.links, *layout.rules], odd):
+    example = _example(layout, given, given, unlawful)
+    if not layout.could_be_real(layout.all_rules, unlawful):
         raise ValueError(
             f"The values {example} are impossible together: no row with them keeps the learned "
             "rules. See get_learned_rules(), and drop some with 'ignore_rules'."
         )
     warnings.warn(
-        f"{odd.sum()} of {len(odd)} conditions, such as {example}, break a learned link or rule, "
-        "as a few real rows do. Those rows keep the given values.",
+        f"{unlawful.sum()} of {len(unlawful)} conditions, such as {example}, break a learned link "
+        "or rule, as a few real rows do. Those rows keep the given values.",
         stacklevel=2,
     )
-
-
-def could_be_real(layout: Layout, rules: list[Rule], odd: Flags) -> bool:
-    """Whether the training rows broke these rules about as often."""
-    share = min(1.5 * sum(rule.exceptions for rule in rules) / layout.n_rows, 1)
-    return bool(odd.mean() < 0.5 and bdtrc(odd.sum() - 1, len(odd), share) > 1e-3)
 
 
 def _example(
     layout: Layout, given: Mapping[int, Floats], columns: Iterable[int], rows: Flags
 ) -> dict[str, object]:
     first = [rows.argmax()]
-    return {layout.names[c]: layout.formats[c].write(given[c][first]).tolist()[0] for c in columns}
+    return {
+        layout.names[c]: layout.columns[c].format.write(given[c][first]).tolist()[0]
+        for c in columns
+    }

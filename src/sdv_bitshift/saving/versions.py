@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from sdv_bitshift.saving import from_1_formats
+from sdv_bitshift.saving import from_1_formats, from_1_models, from_1_tables
 from sdv_bitshift.saving.plain import Plain
 
 FORMAT_VERSION = 2
@@ -11,7 +11,9 @@ FORMAT_VERSION = 2
 Migration = Mapping[str, Callable[[Plain], Plain]]
 """For each ``kind`` that a version changed, what makes the new dict of the old one."""
 
-_MIGRATIONS: dict[int, Migration] = {1: from_1_formats.MIGRATION}
+_MIGRATIONS: dict[int, Migration] = {
+    1: {**from_1_formats.MIGRATION, **from_1_tables.MIGRATION, **from_1_models.MIGRATION}
+}
 
 
 def migrate(state: Plain, kind: str) -> Plain:

@@ -6,18 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from sdv_bitshift.arrays import Ints
 from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.nn.module import Module
 from sdv_bitshift.nn.training import Schedule, split_rows, train_on_rows
-from sdv_bitshift.table.draws import Urns
+from sdv_bitshift.table.draws import GroupedChoice
 
 SPECS = ("normspec", "neurspec")
 
 
-class Autoencoder(nn.Module):
+class Autoencoder(Module):
     encode: Callable[[Tensor], Tensor]
     decode: Callable[[Tensor], Tensor]
 
@@ -33,15 +34,17 @@ class Loss:
     def __call__(
         self, network: Autoencoder, rows: Tensor, labels: Tensor, uniforms: Tensor
     ) -> Tensor:
-        """``rows`` are ``(n_rows, ...)``. ``uniforms``, ``(n_rows, 1)``, set the jitter."""
+        """A loss for each of ``rows``. ``uniforms``, ``(n_rows, 1)``, set the jitter."""
         latents = network.encode(rows)
         directions = functional.normalize(latents)
         special = directions if self.spec == "normspec" else latents
-        similarity = (special @ special.T - (labels[:, None] == labels).float()).square().mean()
+        similarity = (
+            (special @ special.T - (labels[:, None] == labels).float()).square().mean(dim=1)
+        )
         jittered = latents + directions * self.length_jitter * (2 * uniforms - 1)
         errors = (network.decode(jittered) - rows).flatten(1)
         # The error's length, per feature, so that eta means the same at any width.
-        reconstruction = errors.norm(dim=1).mean() / math.sqrt(errors.shape[1])
+        reconstruction = errors.norm(dim=1) / math.sqrt(errors.shape[1])
         return self.eta * similarity + (1 - self.eta) * reconstruction
 
 
@@ -60,18 +63,18 @@ def train_autoencoder(
     generator, device = hardware.generator(rng), hardware.device
     all_rows, all_labels = hardware.tensor(rows, torch.float32), hardware.tensor(labels)
 
-    def loss_of(network: Autoencoder, chosen: Tensor) -> Tensor:
+    def losses_of(network: Autoencoder, chosen: Tensor) -> Tensor:
         shape = len(chosen), 1
         uniforms = torch.rand(shape, generator=generator, dtype=torch.float32, device=device)
         return loss(network, all_rows[chosen], all_labels[chosen], uniforms)
 
     split = split_rows(np.arange(len(rows)), len(rows), rng)
-    train_on_rows(network, loss_of, split, schedule, batch_size, hardware, rng, verbose=verbose)
+    train_on_rows(network, losses_of, split, schedule, batch_size, hardware, rng, verbose=verbose)
 
 
 def pick_by_label(labels: Ints, wanted: Ints, rng: np.random.Generator) -> Ints:
     """For each wanted label, a random row that has it."""
-    return Urns(labels, np.ones(len(labels))).draw(wanted, rng.random(len(wanted)))
+    return GroupedChoice(labels, np.ones(len(labels))).draw(wanted, rng.random(len(wanted)))
 
 
 def pick_partners(labels: Ints, rows: Ints, rng: np.random.Generator) -> Ints:

@@ -5,8 +5,8 @@ import torch
 from numpy.typing import ArrayLike
 
 from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.nn.module import Weights
 from sdv_bitshift.nn.training import Schedule
-from sdv_bitshift.nn.weights import Weights, as_arrays
 from sdv_bitshift.saving.versions import FORMAT_VERSION, migrate
 from sdv_bitshift.sgn.core import SPECS, Loss, mixing_weights, pick_partners, train_autoencoder
 from sdv_bitshift.sgn.networks import ImageAutoencoder
@@ -14,6 +14,7 @@ from sdv_bitshift.table.draws import repeat_by
 
 _BATCH_SIZE = 64
 _CHUNK_IMAGES = 256
+"""Bounds the memory of the convolutions."""
 _LATENT_FEATURES = 192
 
 
@@ -63,6 +64,7 @@ class SGNImageGenerator:
         self.latent_size, self.steps, self.verbose = latent_size, steps, verbose
         self.enable_gpu, self.random_state = enable_gpu, random_state
         self._weights: Weights = {}
+        self._activation = ""
         self._shape: tuple[int, ...] = ()
         self._rng = np.random.default_rng(random_state)
 
@@ -77,7 +79,8 @@ class SGNImageGenerator:
             network = ImageAutoencoder.untrained(pixels.shape[1:], latent_size, hardware, rng)
             options = loss, schedule, _BATCH_SIZE, hardware, rng
             train_autoencoder(network, pixels, codes, *options, verbose=self.verbose)
-        self._weights, self._shape, self._rng = as_arrays(network.layers), pixels.shape[1:], rng
+        self._weights, self._shape, self._rng = network.weights(), pixels.shape[1:], rng
+        self._activation = network.activation
         return self
 
     def generate(
@@ -99,7 +102,7 @@ class SGNImageGenerator:
         partners, hardware = pick_partners(codes, parents, self._rng), self._hardware()
         weights = hardware.tensor(mixing_weights(num_images, self._rng), torch.float32)
         with hardware.isolated(training=False):
-            network = ImageAutoencoder(self._weights, self._shape, hardware)
+            network = ImageAutoencoder(self._weights, self._activation, self._shape, hardware)
             chunks = hardware.tensor(pixels).split(_CHUNK_IMAGES)
             latents = torch.cat([network.encode(chunk) for chunk in chunks])
             mixes = latents[parents].lerp(latents[partners], weights).split(_CHUNK_IMAGES)

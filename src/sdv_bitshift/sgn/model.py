@@ -3,73 +3,83 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from sdv_bitshift import resbit
 from sdv_bitshift.arrays import Features, Floats, Ints
 from sdv_bitshift.masked.fitting import fit_model as fit_source
-from sdv_bitshift.masked.model import Model as Source
+from sdv_bitshift.masked.model import MaskedModel
 from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.nn.module import Weights
 from sdv_bitshift.nn.training import Budget, Schedule
-from sdv_bitshift.nn.weights import Weights, as_arrays
 from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.sgn.core import Loss, train_autoencoder
 from sdv_bitshift.sgn.networks import TableAutoencoder
-from sdv_bitshift.sgn.predictor import BATCH_SIZE, Labeller
-from sdv_bitshift.table.fields.number_codec import NumberCodec
-from sdv_bitshift.table.layout import Layout, TrainingRows
+from sdv_bitshift.sgn.predictor import BATCH_SIZE, LabelPredictor
+from sdv_bitshift.table.counts import RealRows
+from sdv_bitshift.table.fields.scales import Scale
+from sdv_bitshift.table.layout import Layout
 
 _NUMBER_LABELS = 4
-_STEPS = 300
-_LABELLER_STEPS = 300
-_MAX_CELLS = 2_000_000
-_BATCH_SIZE = 128
-_MAX_LATENT_FEATURES = 256
+"""Quartiles leave a few dozen of a hundred representative rows to mix within each."""
+# These keep each of the two small networks to about a second.
+_STEPS, _BATCH_SIZE = 300, 128
+_MAX_ROWS, _MAX_CELLS, _MAX_LATENT_FEATURES = 50_000, 2_000_000, 256
 _SOURCE_EFFORT = 0.4
+"""The source model only supplies rows to adapt, whose labels are drawn anew."""
 
 
-class Inputs:
+@dataclass(eq=False)
+class Inputs(Saved, kind="autoencoder inputs"):
     """Rows as the autoencoder reads them: a number's level, and a category's ResBit code.
 
     What the source never had, such as a new category, reads as zeros.
     """
 
-    def __init__(self, layout: Layout, label: int | None) -> None:
-        self._codecs = layout.codecs[: len(layout.names)]
-        self.scales = {
-            column: codec.scale
-            for column, codec in enumerate(self._codecs)
-            if isinstance(codec, NumberCodec)
-        }
-        self._hidden = None if label in self.scales or len(self._codecs) == 1 else label
-        widths = [
-            self._of_column(column, np.empty(0)).shape[1] for column in range(len(self._codecs))
-        ]
-        self.starts = np.cumsum([0, *widths])
+    scales: list[Scale | None]
+    codes: list[Features | None]
+    """For each column of categories, a row for each class and a last one of zeros."""
 
-    def __call__(self, cells: Floats) -> Features:
+    @classmethod
+    def learn(cls, layout: Layout, label: int | None) -> Self:
+        inputs = cls([None] * len(layout.columns), [None] * len(layout.columns))
+        for column, codec in enumerate(layout.codecs[: len(layout.columns)]):
+            if numbers := layout.numbers.get(column):
+                inputs.scales[column] = Scale.learn(numbers.quantiles(np.linspace(0, 1, 200)))
+            else:
+                n_classes = len(codec.class_shares)
+                bits = resbit.encode(np.arange(n_classes), n_classes) - np.float32(0.5)
+                is_hidden = column == label and len(layout.columns) > 1
+                inputs.codes[column] = np.pad(bits[:, : 0 if is_hidden else None], ((0, 1), (0, 0)))
+        return inputs
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.cumsum([0, *(1 if codes is None else codes.shape[1] for codes in self.codes)])
+
+    def __call__(self, layout: Layout, cells: Floats) -> Features:
         """``(n_columns, n_rows)`` to ``(n_rows, n_features)``."""
-        return np.hstack([self._of_column(*pair) for pair in enumerate(cells)], dtype=np.float32)
-
-    def _of_column(self, column: int, cells: Floats) -> np.ndarray:
-        if column == self._hidden:
-            return np.empty((len(cells), 0))
-        if column in self.scales:
-            return np.nan_to_num(self.scales[column].levels(cells)).clip(-1e6, 1e6)[:, None]
-        codec = self._codecs[column]
-        classes = codec.classes(cells)
-        return (resbit.encode(classes.clip(min=0), len(codec.class_shares)) - 0.5) * (classes >= 0)[
-            :, None
-        ]
+        parts: list[np.ndarray] = []
+        for own, codec, scale, codes in zip(
+            cells, layout.codecs, self.scales, self.codes, strict=False
+        ):
+            if scale:
+                parts.append(np.nan_to_num(scale.levels(own)).clip(-1e6, 1e6)[:, None])
+            elif codes is not None:
+                parts.append(codes[codec.classes(own)])
+        return np.hstack(parts, dtype=np.float32)
 
 
 @dataclass(eq=False)
-class Model(Saved, kind="sgn model"):
-    source: Source
+class SGNModel(Saved, kind="sgn model"):
+    source: MaskedModel
     label: int | None
+    inputs: Inputs
     weights: Weights
-    labeller: Labeller | None
+    activation: str
+    predictor: LabelPredictor | None
     """None where there is no label, or where a link or sum decides it."""
 
     @property
@@ -80,18 +90,14 @@ class Model(Saved, kind="sgn model"):
     def losses(self) -> Floats:
         return self.source.losses
 
-    @cached_property
-    def inputs(self) -> Inputs:
-        return Inputs(self.layout, self.label)
-
     def encode(self, features: Features, hardware: Hardware) -> Features:
         with hardware.isolated(training=False):
-            network = TableAutoencoder(self.weights, hardware)
+            network = TableAutoencoder(self.weights, self.activation, hardware)
             return network.encode(hardware.tensor(features)).cpu().numpy()
 
     def decode(self, latents: Features, hardware: Hardware) -> Features:
         with hardware.isolated(training=False):
-            network = TableAutoencoder(self.weights, hardware)
+            network = TableAutoencoder(self.weights, self.activation, hardware)
             return network.decode(hardware.tensor(latents.astype(np.float32))).cpu().numpy()
 
 
@@ -100,14 +106,14 @@ def similarity_labels(layout: Layout, label: int | None, cells: Floats) -> Ints:
     if label is None:
         return np.zeros(cells.shape[1], dtype=np.int64)
     values = cells[label]
-    if isinstance(layout.codecs[label], NumberCodec):
+    if label in layout.numbers:
         values = np.searchsorted(np.sort(values), values) * _NUMBER_LABELS // len(values)
     return np.unique(values, return_inverse=True)[1]
 
 
 def fit_model(
     layout: Layout,
-    table: TrainingRows,
+    table: RealRows,
     label: int | None,
     loss: Loss,
     latent_size: int | None,
@@ -116,10 +122,11 @@ def fit_model(
     rng: np.random.Generator,
     *,
     verbose: bool,
-) -> Model:
-    chosen = rng.permutation(layout.n_rows)[: min(_MAX_CELLS // len(layout.names), 50_000)]
-    cells = np.stack([t.values[t.codes[chosen]] for t in table.tallies[: len(layout.names)]])
-    rows, labels = Inputs(layout, label)(cells), similarity_labels(layout, label, cells)
+) -> SGNModel:
+    chosen = rng.permutation(layout.n_rows)[: min(_MAX_CELLS // len(layout.names), _MAX_ROWS)]
+    cells = table.cells(range(len(layout.columns)), chosen)
+    inputs = Inputs.learn(layout, label)
+    rows, labels = inputs(layout, cells), similarity_labels(layout, label, cells)
     # A dimension for each label keeps them apart, and one for each feature loses nothing.
     latent_size = latent_size or labels.max() + 1 + min(rows.shape[1], _MAX_LATENT_FEATURES)
 
@@ -135,13 +142,15 @@ def fit_model(
         train_autoencoder(
             network, rows, labels, loss, schedule, _BATCH_SIZE, hardware, rng, verbose=verbose
         )
-    labeller = None
-    deciding = layout.all_links + [rule for rule in layout.sums if rule not in layout.gaps]
+    predictor = None
+    deciding = [*layout.links, *(rule for rule in layout.rules if rule.is_equation)]
     tied = {column for rule in deciding for column in rule.columns}
     if label is not None and label not in tied and len(cells) > 1 and labels.any():
-        schedule = schedule_of(_LABELLER_STEPS, BATCH_SIZE, weight_decay=0.5, rate=6e-3)
-        options = table.groups[chosen], schedule, hardware, rng
-        labeller = Labeller.fit(layout, label, cells, *options, verbose=verbose)
+        schedule = schedule_of(_STEPS, BATCH_SIZE, weight_decay=0.5, rate=6e-3)
+        groups, scale = table.identities.groups[chosen], inputs.scales[label]
+        predictor = LabelPredictor.fit(
+            layout, label, scale, cells, groups, schedule, hardware, rng, verbose=verbose
+        )
     budget = replace(budget, effort=_SOURCE_EFFORT, depth=1)
     source = fit_source(layout, table, budget, hardware, rng, verbose=verbose)
-    return Model(source, label, as_arrays(network.layers), labeller)
+    return SGNModel(source, label, inputs, network.weights(), network.activation, predictor)

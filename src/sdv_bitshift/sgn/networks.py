@@ -7,19 +7,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.nn.weights import Weights, as_parameters
+from sdv_bitshift.nn.module import Weights
 from sdv_bitshift.sgn.core import Autoencoder
 
+# Small, since these networks only reconstruct, and train in seconds.
 _WIDTH = 64
 _CHANNELS = 32
 
 
 class TableAutoencoder(Autoencoder):
     """Each half is linear plus a bounded bend, so rows far outside the source pass through."""
-
-    def __init__(self, weights: Weights, hardware: Hardware) -> None:
-        super().__init__()
-        self.layers = as_parameters(weights, hardware)
 
     @classmethod
     def untrained(
@@ -35,7 +32,7 @@ class TableAutoencoder(Autoencoder):
             weights[f"{half}_in_bias"] = rng.normal(0, 0.5, _WIDTH)
             weights[f"{half}_out"] = np.zeros((shape[0], _WIDTH))
             weights[f"{half}_out_bias"] = np.zeros(shape[0])
-        return cls(weights, hardware)
+        return cls(weights, "tanh", hardware)
 
     def encode(self, rows: Tensor) -> Tensor:
         return self._half("encoder", rows)
@@ -48,16 +45,17 @@ class TableAutoencoder(Autoencoder):
             return functional.linear(values, self.layers[name], self.layers.get(f"{name}_bias"))
 
         return layer(f"{half}_line", inputs) + layer(
-            f"{half}_out", layer(f"{half}_in", inputs).tanh()
+            f"{half}_out", self.activate(layer(f"{half}_in", inputs))
         )
 
 
 class ImageAutoencoder(Autoencoder):
     """Two strided convolutions and a linear map each way. Images are ``(n, channels, h, w)``."""
 
-    def __init__(self, weights: Weights, shape: tuple[int, ...], hardware: Hardware) -> None:
-        super().__init__()
-        self.layers = as_parameters(weights, hardware)
+    def __init__(
+        self, weights: Weights, activation: str, shape: tuple[int, ...], hardware: Hardware
+    ) -> None:
+        super().__init__(weights, activation, hardware)
         self._shape = shape
 
     @classmethod
@@ -75,18 +73,18 @@ class ImageAutoencoder(Autoencoder):
         }
         weights = {n: rng.normal(0, np.prod(s[1:]) ** -0.5, s) for n, s in shapes.items()}
         weights |= {f"{name}_bias": np.zeros(size[0]) for name, size in shapes.items()}
-        return cls(weights, shape, hardware)
+        return cls(weights, "silu", shape, hardware)
 
     def encode(self, images: Tensor) -> Tensor:
         for name in ("down_1", "down_2"):
-            images = functional.silu(functional.conv2d(images, *self._layer(name), 2, 1))
+            images = self.activate(functional.conv2d(images, *self._layer(name), 2, 1))
         return functional.linear(images.flatten(1), *self._layer("to_latent"))
 
     def decode(self, latents: Tensor) -> Tensor:
         images = functional.linear(latents, *self._layer("from_latent"))
-        images = images.unflatten(1, (_CHANNELS, *_coarse(self._shape)))
+        images = images.unflatten(1, (-1, *_coarse(self._shape)))
         for name in ("up_1", "up_2"):
-            images = functional.conv2d(functional.silu(images), *self._layer(name), 1, 1)
+            images = functional.conv2d(self.activate(images), *self._layer(name), 1, 1)
             images = functional.pixel_shuffle(images, 2)
         return images[:, :, : self._shape[1], : self._shape[2]]
 

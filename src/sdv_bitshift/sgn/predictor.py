@@ -12,16 +12,16 @@ from torch.nn import functional
 from sdv_bitshift.arrays import Features, Floats, Ints
 from sdv_bitshift.masked.network import Network
 from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.nn.module import Weights
 from sdv_bitshift.nn.training import Schedule, split_rows, train_on_rows
-from sdv_bitshift.nn.weights import Weights
 from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.sgn.correction import Correction
 from sdv_bitshift.sgn.trees import Trees
-from sdv_bitshift.table.fields.category_codec import CategoryCodec
-from sdv_bitshift.table.fields.codec import find_places
-from sdv_bitshift.table.fields.number_codec import NumberCodec
+from sdv_bitshift.table.codes import find_indices
+from sdv_bitshift.table.fields.scales import Scale
 from sdv_bitshift.table.layout import Layout
 
+# Sized so that the network, the trees and their blend each take about a second.
 BATCH_SIZE = 256
 _WIDTH, _DEPTH = 48, 2
 _STEPS_PER_TREE = 3
@@ -29,11 +29,14 @@ _BLENDING_ROWS = 1_500
 
 
 @dataclass(eq=False)
-class Labeller(Saved, kind="labeller"):
+class LabelPredictor(Saved, kind="label predictor"):
     """The network is good at smooth relations, and the trees at thresholds."""
 
     label: int
+    scale: Scale | None
+    """What makes levels of a label that is a number."""
     weights: Weights
+    activation: str
     trees: Trees
     blend: Correction
     """Of the two, as fitted on held-out rows."""
@@ -43,6 +46,7 @@ class Labeller(Saved, kind="labeller"):
         cls,
         layout: Layout,
         label: int,
+        scale: Scale | None,
         cells: Floats,
         groups: Ints,
         schedule: Schedule,
@@ -51,49 +55,50 @@ class Labeller(Saved, kind="labeller"):
         *,
         verbose: bool,
     ) -> Self:
-        codec = layout.codecs[label]
-        if isinstance(codec, NumberCodec):
+        if scale:
             present = ~np.isnan(cells[label])
             cells, groups = cells[:, present], groups[present]
-            targets, prior = codec.scale.levels(cells[label])[:, None], np.zeros(1)
+            targets, prior = scale.levels(cells[label])[:, None], np.zeros(1)
         else:
-            assert isinstance(codec, CategoryCodec)
-            places = find_places(codec.values, cells[label])
-            targets = np.eye(len(codec.values))[places]
+            codec = layout.categories[label]
+            indices = find_indices(codec.values, cells[label])
+            targets = np.eye(len(codec.values))[indices]
             prior = np.log(codec.weights / codec.weights.sum())
         features = _features(layout, label, cells)
         inputs = hardware.tensor(features, hardware.dtype)
         wanted = hardware.tensor(targets, torch.float32)
-        measure = functional.mse_loss if len(prior) == 1 else functional.cross_entropy
+        measure = functional.mse_loss if scale else functional.cross_entropy
 
-        def loss_of(network: Network, rows: Tensor) -> Tensor:
-            return measure(network(inputs[rows]).T, wanted[rows])
+        def losses_of(network: Network, rows: Tensor) -> Tensor:
+            return measure(network(inputs[rows]).T, wanted[rows], reduction="none").flatten()
 
         held_out, training = split = split_rows(groups, len(groups), rng)
         with hardware.isolated(training=True):
             network = Network.untrained(features.shape[1], prior, _WIDTH, _DEPTH, hardware, rng)
-            options = schedule, BATCH_SIZE, hardware, rng
-            train_on_rows(network, loss_of, split, *options, verbose=verbose)
+            train_on_rows(
+                network, losses_of, split, schedule, BATCH_SIZE, hardware, rng, verbose=verbose
+            )
         n_trees = -(-schedule.steps // _STEPS_PER_TREE)
         trees = Trees.fit(
             features[training], targets[training], prior, n_trees, schedule.deadline, rng
         )
         held_out = held_out[:_BLENDING_ROWS]
-        opinions = _opinions(network.weights(), trees, features[held_out], hardware)
-        blend = Correction.learn(opinions, np.empty((len(held_out), 0)), targets[held_out])
-        return cls(label, network.weights(), trees, blend)
+        predictions = _predictions(network, trees, features[held_out], hardware)
+        blend = Correction.learn(predictions, np.empty((len(held_out), 0)), targets[held_out])
+        return cls(label, scale, network.weights(), network.activation, trees, blend)
 
     def predict(self, layout: Layout, cells: Floats, hardware: Hardware) -> Floats:
-        """``(n_rows, n_outputs)``: the log chance of each of the label's values, or its level."""
+        """``(n_rows, n_outputs)``: the log probability of each class, or the label's value."""
         features = _features(layout, self.label, cells)
-        opinions = _opinions(self.weights, self.trees, features, hardware)
-        outputs = self.blend(opinions, np.empty((len(features), 0)))
-        return outputs if outputs.shape[1] == 1 else log_softmax(outputs, axis=1)
+        network = Network(self.weights, self.activation, hardware)
+        predictions = _predictions(network, self.trees, features, hardware)
+        outputs = self.blend(predictions, np.empty((len(features), 0)))
+        return self.scale.cells(outputs) if self.scale else log_softmax(outputs, axis=1)
 
 
-def _opinions(weights: Weights, trees: Trees, features: Features, hardware: Hardware) -> Floats:
+def _predictions(network: Network, trees: Trees, features: Features, hardware: Hardware) -> Floats:
     with hardware.isolated(training=False):
-        outputs = Network(weights, hardware)(hardware.tensor(features, hardware.dtype))
+        outputs = network(hardware.tensor(features, hardware.dtype))
     return np.stack([outputs.T.cpu().numpy(), trees.predict(features)], dtype=np.float64)
 
 

@@ -6,22 +6,24 @@ from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import softmax
 from sklearn.tree import DecisionTreeRegressor
 
 from sdv_bitshift.arrays import Features, Floats, Ints
 from sdv_bitshift.saving.plain import Saved
+from sdv_bitshift.sgn.targets import slopes
+from sdv_bitshift.table.counts import MIN_IDENTITIES
 
-_DEPTH = 4
+# Usual settings for gradient boosting (Friedman, 2001).
+_DEPTH, _RATE = 4, 0.09
 _N_NODES = 2 ** (_DEPTH + 1) - 1
-_RATE = 0.09
-_MIN_LEAF_ROWS = 10
-_MAX_ROWS, _MAX_CELLS = 20_000, 500_000
-_ROWS_PER_TREE = 3_000
-_SKETCHED_OUTPUTS = 8
-_FEATURES_PER_SPLIT = 30
+# No leaf and no threshold may trace a single row.
+_MIN_LEAF_ROWS = 2 * MIN_IDENTITIES
 _FEATURE_STEPS = 64
+# These keep the fit to about a second.
+_MAX_ROWS, _MAX_CELLS = 20_000, 500_000
+_ROWS_PER_TREE, _SKETCHED_OUTPUTS, _FEATURES_PER_SPLIT = 3_000, 8, 30
 _CHUNK_ROWS = 1_024
+"""Keeps a prediction's arrays in the cache."""
 
 
 @dataclass(eq=False)
@@ -34,6 +36,7 @@ class Trees(Saved, kind="boosted trees"):
     """``(n_nodes, 2)``: where to go at or below the threshold, and above it."""
     outputs: Features
     """``(n_nodes, n_outputs)``. A row's leaves add up to its logits, or its level."""
+    depth: int
 
     @classmethod
     def fit(
@@ -47,12 +50,11 @@ class Trees(Saved, kind="boosted trees"):
     ) -> Self:
         """``targets`` are the indicators of classes, or one column of numbers."""
         kept = rng.permutation(len(targets))[: min(_MAX_ROWS, _MAX_CELLS // len(prior))]
-        # Rounded, so that no threshold traces a single row.
         features = (features[kept] * _FEATURE_STEPS).round() / np.float32(_FEATURE_STEPS)
         targets = targets[kept]
         sums, parts = np.tile(prior, (len(targets), 1)), []
         for number in range(n_trees):
-            errors, curvatures = _slopes(sums, targets)
+            errors, curvatures = slopes(sums, targets)
             learner = _grow(features, errors, rng)
             tree = learner.tree_
             leaves = learner.apply(features, check_input=False)
@@ -72,15 +74,16 @@ class Trees(Saved, kind="boosted trees"):
             )
             if time.monotonic() > deadline:
                 break
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        columns, thresholds, children, outputs = map(np.concatenate, zip(*parts, strict=True))
+        return cls(columns, thresholds, children, outputs, _DEPTH)
 
     def predict(self, features: Features) -> Features:
         """``(n_rows, n_outputs)``."""
         sums = []
         for chunk in np.array_split(features, len(features) // _CHUNK_ROWS + 1):
             starts = np.arange(len(chunk)) * chunk.shape[1]
-            nodes = np.arange(0, len(self.columns), _N_NODES)[:, None]  # Each tree's root.
-            for _ in range(_DEPTH):
+            nodes = np.arange(0, len(self.columns), 2 ** (self.depth + 1) - 1)[:, None]  # Roots.
+            for _ in range(self.depth):
                 is_above = chunk.take(starts + self.columns[nodes]) > self.thresholds[nodes]
                 nodes = self.children.take(2 * nodes + is_above)
             row_starts = np.arange(len(chunk) + 1) * len(nodes)
@@ -100,11 +103,3 @@ def _grow(features: Features, errors: Floats, rng: np.random.Generator) -> Decis
         max_features=min(_FEATURES_PER_SPLIT, features.shape[1]),
         random_state=rng.integers(2**32),
     ).fit(features[rows], errors)
-
-
-def _slopes(sums: Floats, targets: Floats) -> tuple[Floats, Floats]:
-    """What is left to explain, and how sharply the loss bends there."""
-    if targets.shape[1] == 1:
-        return targets - sums, np.ones_like(sums)
-    chances = softmax(sums, axis=1)
-    return targets - chances, chances * (1 - chances)

@@ -2,7 +2,7 @@
 
 import pickle
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -14,39 +14,42 @@ from sdv.errors import SynthesizerInputError
 from sdv.single_table.utils import validate_folder_path_with_table_names
 from tqdm.auto import tqdm
 
-from sdv_bitshift.arrays import Floats, Ints
-from sdv_bitshift.sampling.conditions import find_odd_rows
+from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.sampling.conditions import find_unlawful
+from sdv_bitshift.sampling.loop import MIN_RETRY_ROWS, Propose, Report, retry, sample_cells
 from sdv_bitshift.synthesizers.checks import Tables, check_argument, only_table
 from sdv_bitshift.synthesizers.conditions import (
     Conditions,
     cast_known,
     condition_frames,
-    keep_lawful,
 )
 from sdv_bitshift.synthesizers.fitting import FittingSynthesizer
-from sdv_bitshift.synthesizers.host_state import lend_global_random_state, overriding
-from sdv_bitshift.synthesizers.keys import make_keys
+from sdv_bitshift.synthesizers.host.keys import key_maker
+from sdv_bitshift.synthesizers.host.state import lend_global_random_state
+from sdv_bitshift.synthesizers.host.view import Host
 from sdv_bitshift.synthesizers.partitions import Loader, lazy_frame
-
-Report = Callable[[float], object]
-
-_MIN_RETRY_ROWS = 4_000
 
 
 class BaseSynthesizer(FittingSynthesizer):
-    """A subclass supplies ``_fit_model`` and ``_sample_cells``.
+    """A subclass supplies ``_fit_model``, and ``_proposer`` unless its model has one."""
 
-    SDV's own loops are not used: they ask the model once per distinct condition, overrun the CSV
-    file, and replace the message of any error.
-    """
+    def _proposer(self, n_rows: int, report: Report) -> Propose:
+        """What proposes these rows for ``self._layout``, drawing with ``self._rng``."""
+        return self._model.proposer(self._hardware(), self._rng, report)
 
-    def _sample_cells(self, n_rows: int, given: Mapping[int, Floats], report: Report) -> Floats:
-        """Cells for ``self._layout.write``, drawn with ``self._rng``."""
-        raise NotImplementedError
+    @property
+    def _sampling_host(self) -> Host:
+        """What turns the model's rows into the user's, and conditions into the model's."""
+        return self._host
+
+    def reset_sampling(self) -> None:
+        """Take sampling back to where it stood after fitting."""
+        self._sampling_host.restart()
+        self._restart_stream()
 
     def sample_batches(self, num_rows: int, batch_size: int = 100_000) -> Iterator[pd.DataFrame]:
         """Yield ``num_rows`` rows in batches, so that memory stays flat however many there are."""
-        self._validate_fit_before_sample()
+        self._sampling_host.check_can_sample()
         return self._batches([self._nothing_known(num_rows)], 100, batch_size)
 
     def to_dask(self, num_rows: int, partition_rows: int = 250_000) -> Any:
@@ -55,10 +58,10 @@ class BaseSynthesizer(FittingSynthesizer):
         Each partition has a seed of its own, and keys are unique across them. It needs the
         ``dask`` extra, and neither uses nor advances the stream of ``sample``.
         """
-        self._validate_fit_before_sample()
+        self._sampling_host.check_can_sample()
         check_argument("num_rows", num_rows, Integral, least=1, optional=False)
         check_argument("partition_rows", partition_rows, Integral, least=1, optional=False)
-        return lazy_frame(self, self._loader(), num_rows, partition_rows)
+        return lazy_frame(self._sampling_host, self._loader(), num_rows, partition_rows)
 
     def sample_from_conditions(
         self,
@@ -79,39 +82,43 @@ class BaseSynthesizer(FittingSynthesizer):
         output_folder_path: str | None = None,
     ) -> dict[str, pd.DataFrame]:
         """A whole row for each row of ``known_columns``, in its order and under its index."""
-        known = only_table(known_columns, self._table_name)
+        known = only_table(known_columns, self._host.table_name)
         sampled = self._sample_given([known], max_tries_per_batch, batch_size, output_folder_path)
-        sampled[self._table_name].index = known.index
+        sampled[self._host.table_name].index = known.index
         return sampled
 
-    def _sample_with_progress_bar(
-        self,
-        num_rows: int,
-        max_tries_per_batch: int = 100,
-        batch_size: int | None = None,
-        output_file_path: str | None = None,
-        show_progress_bar: bool = True,
+    def _sample_free(
+        self, n_rows: int, max_tries: int, batch_size: int | None, path: str | None
     ) -> pd.DataFrame:
-        batches = self._batches([self._nothing_known(num_rows)], max_tries_per_batch, batch_size)
-        return self._collect(batches, output_file_path)
+        batches = self._batches([self._nothing_known(n_rows)], max_tries, batch_size)
+        return self._collect(batches, path)
 
     def _sample_given(
         self, frames: list[pd.DataFrame], max_tries: int, batch_size: int | None, folder: str | None
     ) -> dict[str, pd.DataFrame]:
-        self._validate_fit_before_sample()
-        self._validate_conditions(frames)
+        self._sampling_host.check_can_sample()
+        self._host.check_conditions(frames)
         conditions = [self._read_conditions(frame.reset_index(drop=True)) for frame in frames]
-        path = validate_folder_path_with_table_names(folder, [self._table_name])[0]
+        path = validate_folder_path_with_table_names(folder, [self._host.table_name])[0]
         rows = self._collect(self._batches(conditions, max_tries, batch_size), path)
-        return {self._table_name: rows}
+        return {self._host.table_name: rows}
 
     def _loader(self) -> Loader:
         """What gives a copy of this synthesizer, as it is now, in any process."""
         return partial(pickle.loads, cloudpickle.dumps(self))
 
-    def _next_keys(self, num_rows: int, reset_keys: bool = False) -> pd.DataFrame:
-        self._n_keys += num_rows
-        return make_keys(self._data_processor, range(self._n_keys - num_rows, self._n_keys))
+    def _partition(self, rows: range) -> pd.DataFrame:
+        """These rows of a lazy frame, from their own seed. It spoils the stream: use a copy."""
+        host, rng = self._sampling_host, np.random.default_rng([self._sampling_seed, 2, rows.start])
+        keys = {name: make(rows) for name, t in host.generators.items() if (make := key_maker(t))}
+        host.restart(lambda: int(rng.integers(2**31)))
+        self.verbose, self._rng, self._n_keys = False, rng, 0
+        table = next(self.sample_batches(len(rows), len(rows)))
+        return table.assign(**keys).astype(table.dtypes[list(keys)])
+
+    def _number_rows(self, n_rows: int) -> range:
+        self._n_keys += n_rows
+        return range(self._n_keys - n_rows, self._n_keys)
 
     @staticmethod
     def _nothing_known(num_rows: int) -> Conditions:
@@ -121,21 +128,20 @@ class BaseSynthesizer(FittingSynthesizer):
         return Conditions(pd.DataFrame(index=range(num_rows)))
 
     def _read_conditions(self, known: pd.DataFrame) -> Conditions:
-        known = cast_known(known, self._column_dtypes)
-        transformers = self.get_transformers()
-        made_up = [n for n in known if transformers.get(n) and transformers[n].is_generator()]
-        modelled = known.drop(columns=made_up)
+        host = self._sampling_host
+        known = cast_known(known, host.dtypes)
+        modelled = known.drop(columns=list(host.generators), errors="ignore")
         if modelled.empty:
             return Conditions(known)
         layout = self._layout
-        processed = self._transform_conditions_chained_constraints(modelled)
+        processed = host.process_known(modelled)
         # Inequality and Range give their low column this name, but cannot transform it alone.
         renamed = modelled.dropna(axis="columns").add_suffix(".fillna")
         given: dict[int, Floats] = {}
         for frame in (renamed, processed):
             given |= layout.read(frame[frame.columns.intersection(layout.names)])
         direct = [n for n in modelled if n in processed and processed[n].equals(modelled[n])]
-        find_odd_rows(layout, given, len(known))
+        find_unlawful(layout, given, len(known))
         return Conditions(known, given, direct, [name for name in modelled if name not in direct])
 
     def _collect(self, batches: Iterator[pd.DataFrame], path: str | None) -> pd.DataFrame:
@@ -145,7 +151,8 @@ class BaseSynthesizer(FittingSynthesizer):
                 batch.to_csv(path, mode="a", header=not parts, index=False)
             parts.append(batch)
         if not parts:
-            return pd.DataFrame(columns=list(self._column_dtypes)).astype(self._column_dtypes)
+            dtypes = self._sampling_host.dtypes
+            return pd.DataFrame(columns=list(dtypes)).astype(dtypes)
         return _concatenate(parts).reset_index(drop=True)
 
     def _batches(
@@ -153,9 +160,6 @@ class BaseSynthesizer(FittingSynthesizer):
     ) -> Iterator[pd.DataFrame]:
         check_argument("batch_size", batch_size, Integral, least=1)
         check_argument("max_tries_per_batch", max_tries, Integral, least=1)
-        if not self._random_state_set:
-            self._rng, self._random_state_set = np.random.default_rng(self._sampling_seed), True
-            self._n_keys = 0
         total = sum(map(len, requests))
         with tqdm(total=total, desc="Sampling", unit="row", disable=not self.verbose) as bar:
             for request in requests:
@@ -170,18 +174,21 @@ class BaseSynthesizer(FittingSynthesizer):
         self, request: Conditions, pending: Ints, max_tries: int, bar: tqdm
     ) -> pd.DataFrame:
         """A row for each of these rows of the request. One that a constraint spoils is redrawn."""
-        n_wanted, goal = len(pending), bar.n + len(pending)
-        parts = []
-        for attempt in range(max_tries):
-            copies = min(4**attempt, max(n_wanted, _MIN_RETRY_ROWS) // len(pending))
-            tried = np.tile(pending, copies)
-            rows = self._draft(request.take(tried), lambda n: bar.update(min(int(n), goal - bar.n)))
+        n_wanted, goal, parts = len(pending), bar.n + len(pending), []
+
+        def attempt(tried: Ints, _: int) -> Flags:
+            rows = self._propose(
+                request.take(tried), lambda n: bar.update(min(int(n), goal - bar.n))
+            )
+            is_done = np.bincount(rows.index, minlength=len(tried)) > 0
             rows.index = tried[rows.index]
-            parts.append(rows[~rows.index.duplicated()] if copies > 1 else rows)
-            pending = pending[~np.isin(pending, rows.index)]
-            if not len(pending):
-                bar.update(goal - bar.n)
-                return _concatenate(parts).sort_index()[list(self._column_dtypes)]
+            parts.append(rows if rows.index.is_unique else rows[~rows.index.duplicated()])
+            return is_done
+
+        pending = retry(pending, attempt, max_tries, room=max(n_wanted, MIN_RETRY_ROWS))
+        if not len(pending):
+            bar.update(goal - bar.n)
+            return _concatenate(parts).sort_index()[list(self._column_dtypes)]
         example = request.known.loc[pending[0]].to_dict()
         raise ValueError(
             f"Unable to sample {len(pending)} of {n_wanted} rows in {max_tries} tries"
@@ -189,17 +196,16 @@ class BaseSynthesizer(FittingSynthesizer):
             + ". Check that the constraints allow them, or raise 'max_tries_per_batch'."
         )
 
-    def _draft(self, conditions: Conditions, report: Report) -> pd.DataFrame:
-        """Rows in the user's terms, indexed by their place, without those that came out wrong."""
-        rows = pd.DataFrame(index=range(len(conditions)))
+    def _propose(self, conditions: Conditions, report: Report) -> pd.DataFrame:
+        """Rows in the user's terms, numbered from 0, without those that came out wrong."""
+        host, rows = self._sampling_host, pd.DataFrame(index=range(len(conditions)))
         if self._model:
-            rows = self._layout.write(self._sample_cells(len(rows), conditions.given, report))
-        with overriding(self._data_processor, "generate_keys", self._next_keys):
-            rows = self.reverse_transform_constraints(self._data_processor.reverse_transform(rows))
-        rows = conditions.impose(rows)
-        if conditions.indirect:
-            rows = keep_lawful(rows, self._reject_sampling_constraints, self._chained_constraints)
-        return rows
+            propose = self._proposer(len(rows), report)
+            rows = self._layout.write(
+                sample_cells(self._layout, propose, len(rows), conditions.given)
+            )
+        rows = conditions.impose(host.restore(rows, self._number_rows))
+        return host.keep_lawful(rows) if conditions.indirect else rows
 
 
 def _concatenate(parts: list[pd.DataFrame]) -> pd.DataFrame:

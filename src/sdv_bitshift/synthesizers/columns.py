@@ -13,6 +13,8 @@ PLACE_SDTYPES = frozenset(
     {"city", "state", "state_abbr", "administrative_unit", "country", "country_code", "postcode"}
 )
 _MIN_OWNERS = 20
+"""A handful of ids are branches or devices, not people."""
+_OWNER_SUFFIX = "#owner"
 
 Described = Mapping[str, dict[str, Any]]
 
@@ -34,19 +36,30 @@ def column_specs(
     return specs
 
 
-def find_owners(table: pd.DataFrame, columns: Described, entity_column: str | None) -> list[Ints]:
-    """Who owns each row, by the entity column, or else by each id and PII column that repeats."""
+def find_owners(
+    table: pd.DataFrame, columns: Described, entity_column: str | None
+) -> dict[str, Ints]:
+    """Who owns each row, by the entity column, or else by each id and PII column that repeats.
+
+    The names are for columns beside the processed ones, which ``split_owners`` takes out again.
+    """
     if entity_column is not None:
-        return [_owners(table[entity_column])]
+        return {entity_column + _OWNER_SUFFIX: _owners(table[entity_column])}
     naming = [
         name
         for name, described in columns.items()
         if described["sdtype"] not in {*MODELLED_SDTYPES, *PLACE_SDTYPES}
         and (described["sdtype"] == "id" or described.get("pii", True))
     ]
-    # A handful of ids are branches or devices, not people.
-    owners = (_owners(table[name]) for name in naming)
-    return [owner for owner in owners if _MIN_OWNERS <= owner.max() + 1 < len(table)]
+    owners = {name + _OWNER_SUFFIX: _owners(table[name]) for name in naming}
+    return {name: own for name, own in owners.items() if _MIN_OWNERS <= own.max() + 1 < len(table)}
+
+
+def split_owners(processed: pd.DataFrame, columns: Described) -> tuple[pd.DataFrame, list[Ints]]:
+    """The columns to model, and who owns each row."""
+    names = [n + _OWNER_SUFFIX for n in columns if n + _OWNER_SUFFIX in processed]
+    names = [name for name in names if name not in columns]
+    return processed.drop(columns=names), [processed[name].to_numpy() for name in names]
 
 
 def _owners(column: pd.Series) -> Ints:

@@ -13,6 +13,7 @@ from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.table.formats.reading import naming_column
 
 _NEARLY_EQUAL = 0.01
+"""How near, relatively, a drawn float must be to stand in for a wanted one, as in SDV."""
 
 
 @dataclass(frozen=True)
@@ -83,17 +84,6 @@ def cast_known(known: pd.DataFrame, dtypes: Mapping[str, Any]) -> pd.DataFrame:
                     f"{column[changed].tolist()[0]!r} is no value of its {typed.dtype}"
                 )
     return cast
-
-
-def keep_lawful(rows: pd.DataFrame, rejecting: list[Any], chained: list[Any]) -> pd.DataFrame:
-    """The rows that meet SDV's constraints. Each chained one sees what the one before made."""
-    for constraint in rejecting:
-        rows = rows[constraint.is_valid(rows)]
-    seen = rows
-    for constraint in chained:
-        seen = seen[constraint.is_valid(seen)] if len(seen) else seen
-        seen = constraint.transform(seen) if len(seen) else seen
-    return rows.loc[seen.index]
 
 
 def _is_near(sampled: pd.Series, known: pd.Series) -> Flags:

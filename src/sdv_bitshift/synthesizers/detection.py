@@ -10,7 +10,7 @@ from sdv.metadata import Metadata
 
 from sdv_bitshift.synthesizers.checks import Tables, check_table, only_table
 from sdv_bitshift.synthesizers.columns import PLACE_SDTYPES
-from sdv_bitshift.synthesizers.host_state import lend_global_random_state
+from sdv_bitshift.synthesizers.host.state import lend_global_random_state
 from sdv_bitshift.table.formats.dates import DateFormat
 from sdv_bitshift.table.formats.format import fits_floats
 from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES, read_text_numbers

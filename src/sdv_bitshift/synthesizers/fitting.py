@@ -1,18 +1,15 @@
 """The first half of our synthesizers' base class: SDV's fitting and saving, mended."""
 
-import copy
 import html
 import math
 import os
 import shutil
 import time
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,9 +17,7 @@ import plotly.express as px
 from plotly.graph_objects import Figure
 from sdv.errors import NotFittedError, SynthesizerInputError
 from sdv.metadata import Metadata
-from sdv.single_table.base import BaseSingleTableSynthesizer
 
-from sdv_bitshift.arrays import Ints
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.training import Budget
 from sdv_bitshift.saving.plain import from_plain, to_plain
@@ -35,29 +30,23 @@ from sdv_bitshift.synthesizers.checks import (
     check_table,
     only_table,
     only_table_of,
-    witnesses,
 )
-from sdv_bitshift.synthesizers.columns import column_specs, find_owners
-from sdv_bitshift.synthesizers.host_state import (
-    lend_global_random_state,
-    sparing_raw_columns,
-    without_real_extremes,
-)
-from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES
-from sdv_bitshift.table.layout import Layout, TrainingRows, learn_layout
-
-_OWNER_LEVEL = "sdv_bitshift.owner"
+from sdv_bitshift.synthesizers.columns import column_specs, find_owners, split_owners
+from sdv_bitshift.synthesizers.host.hooks import HostSynthesizer
+from sdv_bitshift.synthesizers.host.saving import pack, unpack
+from sdv_bitshift.synthesizers.host.view import Host
+from sdv_bitshift.table.counts import RealRows
+from sdv_bitshift.table.layout import Layout
+from sdv_bitshift.table.learning import learn_layout
 
 
-class FittingSynthesizer(BaseSingleTableSynthesizer):
+class FittingSynthesizer(HostSynthesizer):
     """Validates, fits and saves. A subclass supplies ``_fit_model``."""
-
-    # Raw columns reach us: RDT's transformers would fill in missing values and hide categories.
-    _model_sdtype_transformers: ClassVar = dict.fromkeys(MODELLED_SDTYPES)
 
     def __init__(
         self,
         metadata: Metadata,
+        *,
         enforce_min_max_values: bool,
         enforce_rounding: bool,
         locales: Sequence[str],
@@ -81,7 +70,7 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
         check_argument("learn_rules", learn_rules, bool)
         check_argument("entity_column", entity_column, str)
         super().__init__(metadata, enforce_min_max_values, enforce_rounding, list(locales))
-        if entity_column is not None and entity_column not in self._described_columns():
+        if entity_column is not None and entity_column not in self._host.columns:
             raise SynthesizerInputError(
                 f"'entity_column' {entity_column!r} is not in the metadata."
             )
@@ -101,10 +90,14 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
         self._rng = np.random.default_rng(0)
 
     def _fit_model(
-        self, layout: Layout, rows: TrainingRows, budget: Budget, rng: np.random.Generator
+        self, layout: Layout, rows: RealRows, budget: Budget, rng: np.random.Generator
     ) -> Any:
         """A ``Saved`` model with ``layout`` and ``losses``."""
         raise NotImplementedError
+
+    @property
+    def _host(self) -> Host:
+        return Host(self)
 
     @property
     def _layout(self) -> Layout:
@@ -116,46 +109,44 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
 
     def fit(self, data: Tables) -> None:
         """Learn from a DataFrame, or from SDV's dict of one. If this fails, nothing changes."""
-        table = only_table(data, self._table_name)
+        table = only_table(data, self._host.table_name)
         check_table(table)
-        with self._all_or_nothing():
+        with self._host.all_or_nothing():
             if len(table) > thinning.ENOUGH_ROWS:
-                extremes = self._check_against_metadata(table)
-                table = thinning.thin(table, self._described_columns(), extremes, self.random_state)
-            super().fit({self._table_name: table})
+                extremes = self._host.check_table(table)
+                table = thinning.thin(table, self._host.columns, extremes, self.random_state)
+            super().fit({self._host.table_name: table})
 
     def preprocess(self, data: Tables) -> dict[str, pd.DataFrame]:
-        """Apply constraints and transformers. The index says who owns each row, in numbers."""
-        table = only_table(data, self._table_name)
-        with lend_global_random_state(0), sparing_raw_columns(self._data_processor):
+        """Apply constraints and transformers. A column ``...#owner`` numbers each row's owner."""
+        table = only_table(data, self._host.table_name)
+        with self._host.fitting():
             # Constraints align on the index, which goes wrong where it repeats.
-            processed = super().preprocess({self._table_name: table.reset_index(drop=True)})
+            processed = super().preprocess({self._host.table_name: table.reset_index(drop=True)})
         self._column_dtypes = table.dtypes.to_dict()
-        if owners := find_owners(table, self._described_columns(), self.entity_column):
-            index = pd.MultiIndex.from_arrays(owners, names=[_OWNER_LEVEL] * len(owners))
-            processed[self._table_name].index = index
-        return processed
+        owners = find_owners(table, self._host.columns, self.entity_column)
+        return {name: rows.assign(**owners) for name, rows in processed.items()}
 
     def fit_processed_data(self, processed_data: Tables) -> None:
         """Learn from what ``preprocess`` returned."""
-        self._random_state_set = False
-        super().fit_processed_data({self._table_name: only_table(processed_data, self._table_name)})
+        name, rng = self._host.table_name, np.random.default_rng(self.random_state)
+        self._rng = rng  # ``_learn`` draws from it, if SDV finds anything to model.
+        super().fit_processed_data({name: only_table(processed_data, name)})
+        self._sampling_seed = int(rng.integers(2**63))
+        self._restart_stream()
 
     def auto_assign_transformers(self, data: Tables) -> None:
         """Choose each column's transformer, so that ``update_transformers`` can change it."""
-        with lend_global_random_state(0), sparing_raw_columns(self._data_processor):
-            super().auto_assign_transformers({self._table_name: only_table(data, self._table_name)})
+        with self._host.fitting():
+            super().auto_assign_transformers(
+                {self._host.table_name: only_table(data, self._host.table_name)}
+            )
 
     def validate(self, data: Tables) -> None:
         """Raise if the table does not match the metadata or the constraints."""
-        table = only_table(data, self._table_name)
+        table = only_table(data, self._host.table_name)
         check_table(table)
-        self._check_against_metadata(table)
-
-    def add_constraints(self, constraints: list[Any]) -> None:
-        """Add SDV constraints. Do this before ``update_transformers``, whose choices it resets."""
-        super().add_constraints(constraints)
-        self._update_default_transformers()
+        self._host.check_table(table)
 
     def get_learned_rules(self) -> pd.DataFrame:
         """The links and rules that every sampled row keeps.
@@ -190,84 +181,45 @@ class FittingSynthesizer(BaseSingleTableSynthesizer):
                 shutil.copymode(target, draft)
             draft.replace(target)
 
+    def _saved_attributes(self) -> dict[str, Any]:
+        return dict(vars(self))
+
     def __getstate__(self) -> dict[str, Any]:
-        attributes = dict(self.__dict__)
+        attributes = self._saved_attributes()
         return {
             "format_version": FORMAT_VERSION,
             "model": to_plain(attributes.pop("_model")),
             "stream": attributes.pop("_rng").bit_generator.state,
-            "host": without_real_extremes(attributes),
+            **pack(attributes),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = migrate(state, "synthesizer")
-        self.__dict__.update(state["host"])
+        self.__dict__.update(unpack(state))
         self._model = from_plain(state["model"])
         self._rng = np.random.default_rng(0)
         self._rng.bit_generator.state = state["stream"]
 
-    def _update_default_transformers(self) -> None:
-        super()._update_default_transformers()
-        processor = self._data_processor
-        # SDV would pass ids that are not keys through as categories, and so into the samples.
-        processor._id_columns_use_old_behavior = processor.metadata.get_column_names(sdtype="id")
-
-    def _preprocess(self, table_data: pd.DataFrame) -> pd.DataFrame:
-        processor = self._data_processor
-        processor.fit(table_data)
-        # As a condition, the table is not indexed by its real keys, which may not even exist.
-        return processor.transform(table_data, is_condition=True)
-
-    def _fit(self, processed_data: pd.DataFrame) -> None:
-        deadline = time.monotonic() + (self.max_fit_seconds or math.inf)
-        rng = np.random.default_rng(self.random_state)
-        index = processed_data.index
-        levels = range(index.nlevels) if index.names[0] == _OWNER_LEVEL else []
-        owners = [index.get_level_values(level).to_numpy() for level in levels]
-        described, transformers = self._data_processor.metadata.columns, self.get_transformers()
-        specs = column_specs(
-            processed_data, described, transformers, rounding=self.enforce_rounding
+    def _learn(self, processed: pd.DataFrame) -> None:
+        budget = Budget(
+            self.epochs, self.batch_size, time.monotonic() + (self.max_fit_seconds or math.inf)
         )
+        table, owners = split_owners(processed.reset_index(drop=True), self._host.columns)
+        if table.empty:
+            return
+        described, transformers = self._host.processed_columns, self.get_transformers()
+        specs = column_specs(table, described, transformers, rounding=self.enforce_rounding)
         ignored = (self.ignore_rules or []) if self.learn_rules else None
         with as_invalid_data():
-            table = processed_data.reset_index(drop=True)
-            layout, rows = learn_layout(table, specs, owners, ignored, rng)
-        budget = Budget(self.epochs, self.batch_size, deadline)
-        self._model = self._fit_model(layout, rows, budget, rng)
-        self._sampling_seed = int(rng.integers(2**63))
+            layout, rows = learn_layout(table, specs, owners, ignored, self._rng)
+        self._model = self._fit_model(layout, rows, budget, self._rng)
 
-    def _check_against_metadata(self, table: pd.DataFrame) -> Ints:
-        """Returns the places of the rows that show each column's range and its missing values."""
-        described = self._original_metadata.tables[self._table_name]
-        described._validate_metadata_matches_data(table.columns)
-        keys = described._get_primary_and_alternate_keys()
-        with as_invalid_data(), lend_global_random_state(0), warnings.catch_warnings():
-            # We work out a missing format from all the values, and refuse if that is ambiguous.
-            warnings.filterwarnings(
-                "ignore", "No 'datetime_format'|The datetime format|Parsing dates"
-            )
-            few = {self._table_name: witnesses(table, described.columns, keys)}
-            self._original_metadata.validate_data(few)
-            self._validate_transform_constraints(table, enforce_constraint_fitting=True)
-            self._check_ranges(few)
-        return few[self._table_name].index.to_numpy()
-
-    def _described_columns(self) -> dict[str, dict[str, Any]]:
-        return self._original_metadata.tables[self._table_name].columns
+    def _restart_stream(self) -> None:
+        self._rng, self._n_keys = np.random.default_rng(self._sampling_seed), 0
 
     def _require_fit(self) -> None:
-        if not self._fitted:
+        if not self._host.is_fitted:
             raise NotFittedError("This synthesizer has not been fitted. Call 'fit' first.")
-
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        refitted = ("_data_processor", "_chained_constraints", "_reject_sampling_constraints")
-        before = self.__dict__ | {name: copy.deepcopy(getattr(self, name)) for name in refitted}
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
 
 
 def _rule_names(rules: Iterable[str] | pd.DataFrame | None) -> list[str] | None:

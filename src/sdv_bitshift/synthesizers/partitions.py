@@ -5,12 +5,12 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from rdt.transformers import AnonymizedFaker
 
-from sdv_bitshift.synthesizers.keys import key_maker
+from sdv_bitshift.synthesizers.host.keys import key_maker
+from sdv_bitshift.synthesizers.host.view import Host
 
 # SDV seeds numpy's global generator, which the threads of a process share.
 _ONE_AT_A_TIME = threading.Lock()
@@ -18,7 +18,7 @@ _ONE_AT_A_TIME = threading.Lock()
 Loader = Callable[[], Any]
 
 
-def lazy_frame(synthesizer: Any, load: Loader, n_rows: int, partition_rows: int) -> Any:
+def lazy_frame(host: Host, load: Loader, n_rows: int, partition_rows: int) -> Any:
     """``load`` gives a worker its own copy of the synthesizer."""
     try:
         dask, frames = import_module("dask"), import_module("dask.dataframe")
@@ -26,8 +26,8 @@ def lazy_frame(synthesizer: Any, load: Loader, n_rows: int, partition_rows: int)
         raise ModuleNotFoundError(
             "This needs the 'dask' extra, or: pip install dask[dataframe]"
         ) from error
-    dtypes = synthesizer._column_dtypes
-    serial = [name for name, t in _generators(synthesizer).items() if _is_serial(t)]
+    dtypes = host.dtypes
+    serial = [name for name, t in host.generators.items() if _is_serial(t)]
     shared = dask.delayed(load, traverse=False)
     columns = dask.delayed(_serial_columns)(shared, serial, n_rows) if serial else None
     starts = range(0, n_rows, partition_rows)
@@ -42,11 +42,6 @@ def lazy_frame(synthesizer: Any, load: Loader, n_rows: int, partition_rows: int)
         return frames.from_delayed(parts, empty, divisions=(*starts, n_rows - 1))
 
 
-def _generators(synthesizer: Any) -> dict[str, Any]:
-    transformers = synthesizer.get_transformers()
-    return {name: t for name, t in transformers.items() if t is not None and t.is_generator()}
-
-
 def _is_serial(transformer: Any) -> bool:
     """Whether each value depends on the earlier ones, as those of a regex or unique e-mails do."""
     is_independent = isinstance(transformer, AnonymizedFaker) and not transformer.cardinality_rule
@@ -55,10 +50,9 @@ def _is_serial(transformer: Any) -> bool:
 
 def _serial_columns(load: Loader, names: list[str], n_rows: int) -> pd.DataFrame:
     with _ONE_AT_A_TIME:
-        synthesizer = load()
-        synthesizer.reset_sampling()
-        hyper = synthesizer._data_processor._hyper_transformer
-        return hyper.create_anonymized_columns(n_rows, names)
+        host = Host(load())
+        host.restart()
+        return host.make_up(n_rows, names)
 
 
 def _partition(load: Loader, rows: range, serial: pd.DataFrame | None) -> pd.DataFrame:
@@ -66,20 +60,8 @@ def _partition(load: Loader, rows: range, serial: pd.DataFrame | None) -> pd.Dat
         n_threads = torch.get_num_threads()
         torch.set_num_threads(1)  # Sums round differently when they are split between threads.
         try:
-            table = _sample(load(), rows)
+            table = load()._partition(rows)
         finally:
             torch.set_num_threads(n_threads)
     table.index = pd.RangeIndex(rows.start, rows.stop)
     return table if serial is None else table.assign(**serial.astype(table.dtypes[serial.columns]))
-
-
-def _sample(synthesizer: Any, rows: range) -> pd.DataFrame:
-    rng = np.random.default_rng([synthesizer._sampling_seed, 2, rows.start])
-    generators = _generators(synthesizer)
-    keys = {name: make(rows) for name, t in generators.items() if (make := key_maker(t))}
-    for transformer in filter(None, synthesizer.get_transformers().values()):
-        transformer.random_seed = transformer._faker_random_seed = int(rng.integers(2**31))
-    synthesizer.reset_sampling()
-    synthesizer.verbose, synthesizer._rng, synthesizer._random_state_set = False, rng, True
-    table = next(synthesizer.sample_batches(len(rows), len(rows)))
-    return table.assign(**keys).astype(table.dtypes[list(keys)])

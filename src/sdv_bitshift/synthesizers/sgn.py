@@ -1,10 +1,9 @@
 """The similarity-based generative network as an SDV synthesizer."""
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,14 +11,14 @@ from sdv.errors import InvalidDataError, NotFittedError, SamplingError, Synthesi
 from sdv.metadata import Metadata
 
 from sdv_bitshift.adaptation.domain import Adaptation
-from sdv_bitshift.adaptation.sampler import Sampler
+from sdv_bitshift.adaptation.proposer import Proposer
 from sdv_bitshift.adaptation.summary import summarise
-from sdv_bitshift.arrays import Floats
 from sdv_bitshift.nn.training import Budget
+from sdv_bitshift.sampling.loop import Propose, Report
 from sdv_bitshift.sgn.core import SPECS, Loss
-from sdv_bitshift.sgn.model import Model, fit_model
+from sdv_bitshift.sgn.model import SGNModel, fit_model
 from sdv_bitshift.sgn.summary import AdaptationSummary
-from sdv_bitshift.synthesizers.base import BaseSynthesizer, Report
+from sdv_bitshift.synthesizers.base import BaseSynthesizer
 from sdv_bitshift.synthesizers.checks import (
     RECIPES,
     Tables,
@@ -29,15 +28,23 @@ from sdv_bitshift.synthesizers.checks import (
     check_table,
     only_table,
 )
-from sdv_bitshift.synthesizers.host_bounds import BOUNDED_PARTS, retype_host, widen_host
-from sdv_bitshift.synthesizers.host_state import lend_global_random_state
+from sdv_bitshift.synthesizers.host.view import Host
+from sdv_bitshift.synthesizers.host.widening import widen_host
 from sdv_bitshift.synthesizers.partitions import Loader
-from sdv_bitshift.table.fields.category_codec import CategoryCodec
+from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES
-from sdv_bitshift.table.layout import Layout, TrainingRows
-from sdv_bitshift.table.widening import widen
+from sdv_bitshift.table.layout import Layout
 
 MAX_LABELS = 500
+"""Each label takes a latent dimension, and an output of every tree."""
+
+
+class _Domain(NamedTuple):
+    """What ``adapt`` makes. It holds the representative rows, so it is never saved."""
+
+    adaptation: Adaptation
+    host: Host
+    rows: pd.DataFrame | None
 
 
 class SGNSynthesizer(BaseSynthesizer):
@@ -54,7 +61,7 @@ class SGNSynthesizer(BaseSynthesizer):
         eta: The weight of the similarity loss, from 0 to 1. Reconstruction has the rest.
         length_jitter: The most that training changes a latent's length (the paper's C).
         latent_size: By default, the number of labels plus the number of features.
-        label_sharpness: After ``adapt``, the power to which the chance of each class is raised.
+        label_sharpness: After ``adapt``, the power to which each class's probability is raised.
             Above 1, labels are less noisy than real ones, which trains better classifiers. Use 1
             where their probabilities matter. Conditions on other columns always use 1.
 
@@ -96,21 +103,21 @@ class SGNSynthesizer(BaseSynthesizer):
     ) -> None:
         super().__init__(
             metadata,
-            enforce_min_max_values,
-            enforce_rounding,
-            locales,
-            epochs,
-            batch_size,
-            verbose,
-            enable_gpu,
-            random_state,
-            max_fit_seconds,
-            learn_rules,
-            ignore_rules,
-            entity_column,
+            enforce_min_max_values=enforce_min_max_values,
+            enforce_rounding=enforce_rounding,
+            locales=locales,
+            epochs=epochs,
+            batch_size=batch_size,
+            verbose=verbose,
+            enable_gpu=enable_gpu,
+            random_state=random_state,
+            max_fit_seconds=max_fit_seconds,
+            learn_rules=learn_rules,
+            ignore_rules=ignore_rules,
+            entity_column=entity_column,
         )
         check_argument("target", target, str)
-        described = self._described_columns().get(target or "", {})
+        described = self._host.columns.get(target or "", {})
         if target is not None and described.get("sdtype") not in MODELLED_SDTYPES:
             raise SynthesizerInputError(
                 f"The 'target' {target!r} must be a column of the metadata, and no key or PII."
@@ -128,11 +135,9 @@ class SGNSynthesizer(BaseSynthesizer):
         self.length_jitter = length_jitter
         self.latent_size = latent_size
         self.label_sharpness = label_sharpness
-        self._adaptation: Adaptation | None = None
-        self._source_parts: dict[str, Any] = {}
+        self._domain: _Domain | None = None
         self._label_shares: dict[Any, float] | None = None
         self._follows_rows = False
-        self._representative: pd.DataFrame | None = None
 
     def adapt(
         self, data: Tables | None = None, label_shares: Mapping[Any, float] | None = None
@@ -147,23 +152,30 @@ class SGNSynthesizer(BaseSynthesizer):
                 follow the representative rows.
         """
         self._require_fit()
-        table = None if data is None else only_table(data, self._table_name)
+        table = None if data is None else only_table(data, self._host.table_name).copy()
         shares = None if label_shares is None else dict(label_shares)
-        with self._all_or_nothing():
-            self._return_to_source()
-            if table is not None or shares is not None:
-                self._adaptation = self._learn_domain(table, shares)
-            self._follows_rows, self._label_shares = table is not None, shares
-            self._representative = None if table is None else table.copy()
+        is_source = table is None and shares is None
+        self._domain = None if is_source else self._learn_domain(table, shares)
+        self._follows_rows, self._label_shares = table is not None, shares
         self.reset_sampling()
 
     def get_adaptation_summary(self) -> AdaptationSummary:
         """Which columns moved, and whether adapting helped, judged on the representative rows."""
         self._require_fit()
-        self._validate_fit_before_sample()
-        if self._adaptation is None:
+        if (domain := self._current_domain()) is None:
             raise NotFittedError("This synthesizer has not been adapted. Call 'adapt' first.")
-        return summarise(self._adaptation)
+        return summarise(domain.adaptation)
+
+    def get_metadata(self, version: str = "original") -> Metadata:
+        """The metadata, widened for the rows that it is adapted to."""
+        return BaseSynthesizer.get_metadata(
+            self._domain.host.synthesizer if self._domain else self, version
+        )
+
+    def validate_constraints(self, synthetic_data: Any) -> None:
+        """Raise if the rows break a constraint, as widened for the rows that it is adapted to."""
+        own = self._domain.host.synthesizer if self._domain else self
+        BaseSynthesizer.validate_constraints(own, synthetic_data)
 
     def preprocess(self, data: Tables) -> dict[str, pd.DataFrame]:
         """Return to the source domain, and apply constraints and transformers."""
@@ -172,27 +184,29 @@ class SGNSynthesizer(BaseSynthesizer):
 
     def add_constraints(self, constraints: list[Any]) -> None:
         """Add SDV constraints. They take effect at the next ``fit``."""
-        self._set_domain_aside()
+        self._domain = None
         super().add_constraints(constraints)
 
     def update_transformers(self, *arguments: Any, **options: Any) -> None:
         """Change transformers, as in SDV. They take effect at the next ``fit``."""
-        self._set_domain_aside()
+        self._domain = None
         super().update_transformers(*arguments, **options)
 
-    def __getstate__(self) -> dict[str, Any]:
-        saved = object.__new__(type(self))
-        saved.__dict__.update(self.__dict__)
-        saved._set_domain_aside()
-        return BaseSynthesizer.__getstate__(saved)
+    def _saved_attributes(self) -> dict[str, Any]:
+        return vars(self) | {"_domain": None}
 
     @property
     def _layout(self) -> Layout:
-        return self._adaptation.layout if self._adaptation else self._model.layout
+        return self._domain.adaptation.layout if self._domain else self._model.layout
+
+    @property
+    def _sampling_host(self) -> Host:
+        domain = self._current_domain()
+        return domain.host if domain else self._host
 
     def _fit_model(
-        self, layout: Layout, rows: TrainingRows, budget: Budget, rng: np.random.Generator
-    ) -> Model:
+        self, layout: Layout, rows: RealRows, budget: Budget, rng: np.random.Generator
+    ) -> SGNModel:
         self._return_to_source()
         label = None
         if self.target is not None:
@@ -202,85 +216,80 @@ class SGNSynthesizer(BaseSynthesizer):
                     "Remove that, or choose another target."
                 )
             label = layout.names.index(self.target)
-            codec = layout.codecs[label]
-            if isinstance(codec, CategoryCodec) and len(codec.values) > MAX_LABELS:
+            if label in layout.categories and len(layout.categories[label].values) > MAX_LABELS:
                 raise SynthesizerInputError(
                     f"The 'target' {self.target!r} has over {MAX_LABELS} classes. "
                     "If it is a quantity, give it the sdtype 'numerical'."
                 )
         loss = Loss(self.spec, self.eta, self.length_jitter)
-        options = loss, self.latent_size, budget, self._hardware(), rng
-        return fit_model(layout, rows, label, *options, verbose=self.verbose)
+        return fit_model(
+            layout,
+            rows,
+            label,
+            loss,
+            self.latent_size,
+            budget,
+            self._hardware(),
+            rng,
+            verbose=self.verbose,
+        )
 
-    def _sample_cells(self, n_rows: int, given: Mapping[int, Floats], report: Report) -> Floats:
-        if self._adaptation:
-            sampler = Sampler(self._adaptation, self.label_sharpness, self._rng)
-            return sampler.run(n_rows, given, report)
-        return self._model.source.sample(n_rows, given, self._hardware(), self._rng, report)
+    def _proposer(self, n_rows: int, report: Report) -> Propose:
+        if domain := self._current_domain():
+            return Proposer(domain.adaptation, n_rows, self.label_sharpness, self._rng, report)
+        return self._model.source.proposer(self._hardware(), self._rng, report)
 
     def _loader(self) -> Loader:
-        return partial(_load_adapted, super()._loader(), self._representative, self._label_shares)
+        rows = self._domain.rows if self._domain else None
+        return partial(_load_adapted, super()._loader(), rows, self._label_shares)
 
-    def _validate_fit_before_sample(self) -> None:
-        super()._validate_fit_before_sample()
-        if self._adaptation is None and self._follows_rows:
+    def _current_domain(self) -> _Domain | None:
+        """A saved file has no domain. That of label shares alone is learned again on first use."""
+        if self._domain is None and self._follows_rows:
             raise SamplingError(
                 "This synthesizer was adapted to rows, which are never saved. Call 'adapt' with "
                 "them again, or adapt(None) to sample the source domain."
             )
-        if self._adaptation is None and self._label_shares is not None:
-            self._adaptation = self._learn_domain(None, self._label_shares)
-
-    def _set_domain_aside(self) -> None:
-        """Drop all that came from the new rows, but remember not to sample without them."""
-        self.__dict__.update(self._source_parts)
-        self._adaptation, self._representative, self._source_parts = None, None, {}
+        if self._domain is None and self._label_shares is not None:
+            self._domain = self._learn_domain(None, self._label_shares)
+        return self._domain
 
     def _return_to_source(self) -> None:
-        self._set_domain_aside()
-        self._follows_rows, self._label_shares = False, None
+        self._domain, self._follows_rows, self._label_shares = None, False, None
 
-    def _learn_domain(
-        self, table: pd.DataFrame | None, shares: dict[Any, float] | None
-    ) -> Adaptation:
+    def _learn_domain(self, table: pd.DataFrame | None, shares: dict[Any, float] | None) -> _Domain:
         if not self._model:
             raise SynthesizerInputError("The table has only keys and PII, so nothing can adapt.")
-        layout = self._model.layout
+        host, layout = self._host, self._model.layout
         cells = np.empty((len(layout.names), 0))
         if table is not None:
-            layout, cells = self._read_domain(table)
-        by_cell = None if shares is None else self._read_shares(layout, shares)
-        rng = np.random.default_rng([self._sampling_seed, 1])
-        options = by_cell, self._hardware(), rng
-        return Adaptation(self._model, layout, cells, *options, as_published=self.recipe == "paper")
+            with as_invalid_data():
+                host, layout, cells = widen_host(host, layout, self._completed(table))
+        adaptation = Adaptation(
+            self._model,
+            layout,
+            cells,
+            None if shares is None else self._read_shares(layout, shares),
+            self._hardware(),
+            np.random.default_rng([self._sampling_seed, 1]),
+            as_published=self.recipe == "paper",
+        )
+        return _Domain(adaptation, host, table)
 
-    def _read_domain(self, table: pd.DataFrame) -> tuple[Layout, Floats]:
-        """Swap SDV's parts for wider ones, and read the rows. Keys and PII may be left out."""
+    def _completed(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The rows with all the source's columns, of which keys and PII may have been left out."""
         check_table(table)
-        described = self._described_columns()
+        described = self._host.columns
         modelled = [name for name in described if described[name]["sdtype"] in MODELLED_SDTYPES]
         if lacking := [name for name in modelled if name not in table]:
             raise InvalidDataError([f"The representative rows lack the columns {lacking}."])
         if extra := [name for name in table if name not in described]:
             raise InvalidDataError([f"The columns {extra} are not in the metadata."])
-        table = table.reset_index(drop=True).reindex(columns=list(self._column_dtypes))
-        self._source_parts = {name: getattr(self, name) for name in BOUNDED_PARTS}
-        self.__dict__.update(copy.deepcopy(self._source_parts))
-        widen_host(self.__dict__, table)
-        names = self._model.layout.names
-        with as_invalid_data(), lend_global_random_state(0):
-            self.validate_constraints(table)
-            processed = self._validate_transform_constraints(table)
-            processed = self._data_processor.transform(processed, is_condition=True)
-            layout, cells = widen(self._model.layout, processed)
-        written = layout.write(cells).dtypes
-        raw = [name for name in names if not self.get_transformers().get(name)]
-        retype_host(self.__dict__, {name: written[name] for name in raw})
-        return layout, cells
+        return table.reset_index(drop=True).reindex(columns=list(self._host.dtypes))
 
     def _read_shares(self, layout: Layout, shares: dict[Any, float]) -> dict[float, float]:
         label = self._model.label
-        if label is None or not isinstance(layout.codecs[label], CategoryCodec):
+        if label not in layout.categories:
             raise SynthesizerInputError("'label_shares' needs a 'target' that has classes.")
         sizes = list(shares.values())
         if not all(isinstance(s, Real) and 0 <= float(s) < np.inf for s in sizes) or not any(sizes):

@@ -8,7 +8,9 @@ from sdv_bitshift.synthesizers.columns import Described
 from sdv_bitshift.table.formats.reading import read_text_numbers
 
 ENOUGH_ROWS = 1_000_000
+"""A third of the examples that default training takes, so each is seen a few times."""
 _MAX_ADDED_SHARE = 0.005
+"""The most that rows added for their category may bend any share."""
 _SCREENING_ROWS = 100_000
 
 

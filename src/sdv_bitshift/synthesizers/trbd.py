@@ -1,6 +1,6 @@
 """Table Residual Bit Diffusion as an SDV synthesizer."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 
@@ -9,18 +9,18 @@ import pandas as pd
 from sdv.errors import SynthesizerInputError
 from sdv.metadata import Metadata
 
-from sdv_bitshift.arrays import Floats
 from sdv_bitshift.ddpm import model as ddpm
 from sdv_bitshift.masked.fitting import fit_model
-from sdv_bitshift.masked.model import Model
+from sdv_bitshift.masked.model import MaskedModel
 from sdv_bitshift.nn.training import Budget
-from sdv_bitshift.synthesizers.base import BaseSynthesizer, Report
+from sdv_bitshift.synthesizers.base import BaseSynthesizer
 from sdv_bitshift.synthesizers.checks import RECIPES, check_argument, check_choice
-from sdv_bitshift.table.layout import Layout, TrainingRows
+from sdv_bitshift.table.counts import RealRows
+from sdv_bitshift.table.layout import Layout
 
 
 class TRBDSynthesizer(BaseSynthesizer):
-    """Synthesize a table by masked diffusion over ResBit codes, keeping its links and rules.
+    """Synthesize a table one field after another, from ResBit codes, keeping its links and rules.
 
     Args:
         metadata: SDV metadata of one table.
@@ -80,18 +80,18 @@ class TRBDSynthesizer(BaseSynthesizer):
     ) -> None:
         super().__init__(
             metadata,
-            enforce_min_max_values,
-            enforce_rounding,
-            locales,
-            epochs,
-            batch_size,
-            verbose,
-            enable_gpu,
-            random_state,
-            max_fit_seconds,
-            learn_rules,
-            ignore_rules,
-            entity_column,
+            enforce_min_max_values=enforce_min_max_values,
+            enforce_rounding=enforce_rounding,
+            locales=locales,
+            epochs=epochs,
+            batch_size=batch_size,
+            verbose=verbose,
+            enable_gpu=enable_gpu,
+            random_state=random_state,
+            max_fit_seconds=max_fit_seconds,
+            learn_rules=learn_rules,
+            ignore_rules=ignore_rules,
+            entity_column=entity_column,
         )
         check_choice("recipe", recipe, RECIPES)
         sizes = {"steps": steps, "width": width, "depth": depth, "timesteps": timesteps}
@@ -111,8 +111,8 @@ class TRBDSynthesizer(BaseSynthesizer):
         self.timesteps = timesteps
 
     def _fit_model(
-        self, layout: Layout, rows: TrainingRows, budget: Budget, rng: np.random.Generator
-    ) -> Model | ddpm.Model:
+        self, layout: Layout, rows: RealRows, budget: Budget, rng: np.random.Generator
+    ) -> MaskedModel | ddpm.DiffusionModel:
         budget = replace(
             budget, steps=self.steps, rate=self.learning_rate, width=self.width, depth=self.depth
         )
@@ -122,6 +122,3 @@ class TRBDSynthesizer(BaseSynthesizer):
                 layout, rows, budget, self.timesteps, hardware, rng, verbose=verbose
             )
         return fit_model(layout, rows, budget, hardware, rng, verbose=verbose)
-
-    def _sample_cells(self, n_rows: int, given: Mapping[int, Floats], report: Report) -> Floats:
-        return self._model.sample(n_rows, given, self._hardware(), self._rng, report)

@@ -1,33 +1,22 @@
-"""Who the rows belong to. Whatever is stored about a value must rest on enough identities."""
+"""The real rows, who they belong to, and how many identities a stored value must rest on.
 
-from collections.abc import Sequence
+Models and searches read real rows only through these classes, none of which is ever saved.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from sdv_bitshift.arrays import Flags, Ints
+from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.table.codes import join, join_all, sorted_codes
 
 MIN_IDENTITIES = 5
 """Statistics are stored only over at least this many identities."""
-
-
-def join(first: Ints, second: Ints) -> Ints:
-    """Number the distinct pairs of two arrays of codes, in order of arrival."""
-    return pd.factorize(first.astype(np.int64) * (int(second.max(initial=0)) + 1) + second)[0]
-
-
-def join_all(columns: Sequence[Ints]) -> Ints:
-    """Number the distinct rows of several arrays of codes, in order of arrival."""
-    joined, size = np.zeros(len(columns[0]), dtype=np.int64), 1
-    for codes in columns:
-        n_codes = int(codes.max(initial=0)) + 1
-        if size * n_codes >= 2**62:
-            joined, distinct = pd.factorize(joined)
-            size = len(distinct)
-        joined, size = joined * n_codes + codes, size * n_codes
-    return pd.factorize(joined)[0]
+MIN_SHARED = 2
+"""A combination or an exact number is stored only if at least this many identities share it."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +59,58 @@ class Identities:
 
     def select(self, rows: Ints) -> "Identities":
         return Identities(self.originals[rows], [o[rows] for o in self.owners], self.groups[rows])
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A column's distinct cells, sorted with NaN last, and who holds them."""
+
+    codes: Ints
+    values: Floats
+    rows: Ints
+    identities: Ints
+
+    @classmethod
+    def of(cls, codes: Ints, values: Floats, identities: Identities) -> Self:
+        return cls(
+            codes,
+            values,
+            np.bincount(codes, minlength=len(values)),
+            identities.count(codes, len(values)),
+        )
+
+    @classmethod
+    def of_cells(cls, cells: Floats, identities: Identities) -> Self:
+        return cls.of(*sorted_codes(cells), identities)
+
+    @property
+    def is_common(self) -> Flags:
+        """Whether statistics may be stored about each value."""
+        return self.identities >= MIN_IDENTITIES
+
+    @property
+    def cells(self) -> Floats:
+        return self.values[self.codes]
+
+
+@dataclass(frozen=True)
+class RealRows:
+    """A tally for each field."""
+
+    tallies: list[Tally]
+    identities: Identities
+
+    def __len__(self) -> int:
+        return len(self.identities.originals)
+
+    def cells(self, fields: Iterable[int], rows: slice | Ints = slice(None)) -> Floats:
+        """``(n_fields, n_rows)``."""
+        return np.stack([self.tallies[f].values[self.tallies[f].codes[rows]] for f in fields])
+
+    def select(self, rows: Ints) -> "RealRows":
+        identities = self.identities.select(rows)
+        tallies = [Tally.of(tally.codes[rows], tally.values, identities) for tally in self.tallies]
+        return RealRows(tallies, identities)
 
 
 def _repeats_by_nature(

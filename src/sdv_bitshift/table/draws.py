@@ -1,21 +1,21 @@
-"""Random draws that are spread evenly, so that a sample keeps its long tail."""
+"""Systematic sampling: draws that are spread evenly, so that a sample keeps its long tail."""
 
 import numpy as np
 
 from sdv_bitshift.arrays import Floats, Ints
 
 
-class Urns:
-    """Weighted items, each in one of several urns that are numbered from 0."""
+class GroupedChoice:
+    """Weighted items, each in one of several groups that are numbered from 0."""
 
-    def __init__(self, urn_of_item: Ints, weights: Floats) -> None:
-        self._items = np.argsort(urn_of_item, kind="stable")
+    def __init__(self, group_of_item: Ints, weights: Floats) -> None:
+        self._items = np.argsort(group_of_item, kind="stable")
         self._weight_below = np.append(0, weights[self._items].cumsum())
-        self._starts = np.append(0, np.bincount(urn_of_item).cumsum())
+        self._starts = np.append(0, np.bincount(group_of_item).cumsum())
 
-    def draw(self, urns: Ints, positions: Floats) -> Ints:
-        """The item at each position, in [0, 1), of each urn's weight."""
-        first, end = self._starts[urns], self._starts[urns + 1]
+    def draw(self, groups: Ints, positions: Floats) -> Ints:
+        """The item at each position, in [0, 1), of each group's weight."""
+        first, end = self._starts[groups], self._starts[groups + 1]
         if (end - first == 1).all():
             return self._items[first]
         low, high = self._weight_below[first], self._weight_below[end]
@@ -29,7 +29,7 @@ def even_uniforms(n_rows: int, rng: np.random.Generator) -> Floats:
 
 
 def repeat_by(weights: np.ndarray, n_rows: int, rng: np.random.Generator) -> Ints:
-    """``n_rows`` places, each in proportion to its weight."""
+    """``n_rows`` indices, each in proportion to its weight."""
     return np.searchsorted(
         weights.cumsum()[:-1], even_uniforms(n_rows, rng) * weights.sum(), "right"
     )

@@ -5,60 +5,23 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from sdv_bitshift import resbit
 from sdv_bitshift.arrays import Features, Floats, Ints
 from sdv_bitshift.saving.plain import Saved
-from sdv_bitshift.table.counts import Identities
 
 MAX_CLASSES = 128
-
-
-@dataclass(frozen=True)
-class Tally:
-    """A column's distinct cells, sorted with NaN last, and who holds them."""
-
-    codes: Ints
-    values: Floats
-    rows: Ints
-    identities: Ints
-
-    @classmethod
-    def of(cls, codes: Ints, values: Floats, identities: Identities) -> Self:
-        return cls(
-            codes,
-            values,
-            np.bincount(codes, minlength=len(values)),
-            identities.count(codes, len(values)),
-        )
-
-    @property
-    def cells(self) -> Floats:
-        return self.values[self.codes]
-
-
-def sorted_codes(cells: Floats) -> tuple[Ints, Floats]:
-    codes, values = pd.factorize(cells, use_na_sentinel=False)
-    order = np.argsort(values)
-    rank = np.empty(len(order), dtype=np.int32)
-    rank[order] = np.arange(len(order))
-    return rank[codes], values[order]
-
-
-def find_places(values: Floats, cells: Floats) -> Ints:
-    """Each cell's place among sorted, distinct values, or -1."""
-    if values[0] == 0 and np.array_equal(values, np.arange(len(values))):
-        is_place = (cells >= 0) & (cells < len(values)) & (cells == np.floor(cells))
-        return np.where(is_place, cells, -1).astype(np.int64)
-    places = np.searchsorted(values, cells).clip(max=len(values) - 1)
-    found = values[places]
-    return np.where((found == cells) | (np.isnan(found) & np.isnan(cells)), places, -1)
+"""The widest softmax. Sampling time grows with it, and finer classes gain little."""
+_INDICATOR_SIZE = 2.5
+"""An indicator is mostly 0, so it needs this size to weigh about as much as a bit."""
 
 
 @dataclass(eq=False)
 class Codec(Saved, ABC):
     """Sorts a column's cells into a few classes for a model to predict, and describes them."""
+
+    codes: Features
+    """The part of the features that is looked up and not computed, a row for each code."""
 
     @property
     @abstractmethod
@@ -77,6 +40,10 @@ class Codec(Saved, ABC):
     def decode(self, classes: Ints, positions: Floats) -> Floats:
         """The cells that lie at these quantiles, in [0, 1), of these classes."""
 
+    @abstractmethod
+    def admitting(self, cells: Floats) -> Self:
+        """A codec that has a class for each of these cells too. It is for no network."""
+
 
 def well_filled(n_rows: float) -> float:
     """The rows that a value needs to be given weights of its own.
@@ -90,4 +57,6 @@ def class_codes(rows: Floats, n_rows: float) -> Features:
     """For classes with this many rows each: the ResBit code as -1 and 1, then indicators."""
     bits = resbit.encode(np.arange(len(rows)), len(rows)).astype(np.float32) * 2 - 1
     has_indicator = (rows >= well_filled(n_rows)) & (len(rows) > 2)
-    return np.hstack([bits, 2.5 * np.eye(len(rows), dtype=np.float32)[:, has_indicator]])
+    return np.hstack(
+        [bits, _INDICATOR_SIZE * np.eye(len(rows), dtype=np.float32)[:, has_indicator]]
+    )

@@ -1,24 +1,24 @@
 """Numbers as quantiles. Values that many share stay exact; all others blur into intervals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from sdv_bitshift.arrays import Features, Flags, Floats, Ints
-from sdv_bitshift.table.counts import MIN_IDENTITIES
-from sdv_bitshift.table.fields.codec import MAX_CLASSES, Codec, Tally, class_codes, well_filled
-from sdv_bitshift.table.fields.scales import Scale
+from sdv_bitshift.table.counts import MIN_IDENTITIES, Tally
+from sdv_bitshift.table.fields.codec import MAX_CLASSES, Codec, class_codes, well_filled
+from sdv_bitshift.table.fields.pieces import find_pieces
 
-SCORE_LIMIT = 5.0
+_SCORE_LIMIT = 5.0
+"""Beyond the normal quantile of one row in a million, the most that is fitted."""
 _FINEST_SCORE_WINDOW = 0.002
+"""Half the width over which a density is averaged. Narrower, float32 loses the difference."""
 _CLASSES_PER_RAMP = 4
 _MAX_RAMPS = 16
-_MAX_INTERVALS = 500
-_INTERVAL_IDENTITIES = 40
+"""Ramps are inputs, which cost time in every step; a few bends serve any threshold."""
 
 
 @dataclass(eq=False)
@@ -33,15 +33,29 @@ class NumberCodec(Codec, kind="number codec"):
     weights: Floats
     class_of_piece: Ints
     n_missing: int
+    centre: float
+    spread: float
+    """With ``centre``, what standardises a cell."""
+    n_ramps: int
+    score_limit: float
 
     @classmethod
     def learn(cls, tally: Tally, n_bins: int) -> Self:
         present = ~np.isnan(tally.values)
         values, rows = tally.values[present], tally.rows[present]
-        lows, highs = _pieces(values, tally.identities[present])
+        lows, highs = find_pieces(values, tally.identities[present])
         weights = np.bincount(_nearest_piece(lows, highs, values), rows, len(lows)).astype(float)
         classes = _classes(lows == highs, weights, n_bins)
-        return cls(lows, highs, weights, classes, int(tally.rows[~present].sum()))
+        n_missing, middles = int(tally.rows[~present].sum()), (lows + highs) / 2
+        is_spike = _spikes(lows, highs, classes, n_missing)
+        rows = np.pad(np.append(weights, n_missing)[is_spike], (1, 0)).astype(np.float64)
+        codes = class_codes(rows, weights.sum() + n_missing)[:, : None if is_spike.any() else 0]
+        centre = float(np.average(middles, weights=weights))
+        # 1.25 mean deviations are one standard deviation of a normal, and outliers sway them less.
+        spread = float(1.25 * np.average(np.abs(middles - centre), weights=weights)) or 1.0
+        n_ramps = min((classes[-1] + 1 + bool(n_missing)) // _CLASSES_PER_RAMP, _MAX_RAMPS)
+        scaling = centre, spread, int(n_ramps), _SCORE_LIMIT
+        return cls(codes, lows, highs, weights, classes, n_missing, *scaling)
 
     @cached_property
     def class_shares(self) -> Floats:
@@ -56,10 +70,6 @@ class NumberCodec(Codec, kind="number codec"):
         ranks = ranks / self.weights.sum()
         return np.append(ranks, 1.0) if self.n_missing else ranks
 
-    @cached_property
-    def scale(self) -> Scale:
-        return Scale.learn(self.quantiles(np.linspace(0, 1, 200)))
-
     def classes(self, cells: Floats) -> Ints:
         missing_class = len(self.class_shares) - 1 if self.n_missing else -1
         pieces = _nearest_piece(self.lows, self.highs, cells)
@@ -72,11 +82,10 @@ class NumberCodec(Codec, kind="number codec"):
         """
         missing = np.isnan(cells)
         pieces = _nearest_piece(self.lows, self.highs, cells)
-        ranks, (centre, spread) = self._ranks(cells, pieces), self._centre_and_spread
-        level = 2 * np.arcsinh((cells - centre) / (2 * spread))
-        n_ramps = min(len(self.class_shares) // _CLASSES_PER_RAMP, _MAX_RAMPS)
+        ranks, n_ramps, limit = self._ranks(cells, pieces), self.n_ramps, self.score_limit
+        level = 2 * np.arcsinh((cells - self.centre) / (2 * self.spread))
         smooth = np.empty((2 + n_ramps, len(cells)), dtype=np.float32)
-        smooth[0], smooth[1] = to_score(ranks), level.clip(-SCORE_LIMIT, SCORE_LIMIT)
+        smooth[0], smooth[1] = self.scores(ranks), level.clip(-limit, limit)
         smooth[2:] = ranks
         smooth[2:] = (smooth[2:] * n_ramps - np.arange(n_ramps, dtype=np.float32)[:, None]).clip(
             0, 1
@@ -90,8 +99,8 @@ class NumberCodec(Codec, kind="number codec"):
         pieces = _nearest_piece(self.lows, self.highs, cells)
         is_point = (self.lows == self.highs)[pieces]
         ranks = self._ranks(cells, pieces)
-        low = to_score(np.where(is_point, self._rank_below[pieces], ranks))
-        high = to_score(np.where(is_point, self._rank_below[pieces + 1], ranks))
+        low = self.scores(np.where(is_point, self._rank_below[pieces], ranks))
+        high = self.scores(np.where(is_point, self._rank_below[pieces + 1], ranks))
         padding = np.maximum(_FINEST_SCORE_WINDOW - (high - low) / 2, 0)
         low, high = low - padding, high + padding
         class_weight = np.diff(self.class_ranks)[self.class_of_piece[pieces]]
@@ -106,6 +115,12 @@ class NumberCodec(Codec, kind="number codec"):
         lows, highs = self.lows[pieces], self.highs[pieces]
         cells = lows + (ranks - below) / (above - below) * (highs - lows)
         return np.where(starts == ends, np.nan, cells)
+
+    def admitting(self, cells: Floats) -> Self:
+        return replace(self, n_missing=self.n_missing + int(np.isnan(cells).sum()))
+
+    def scores(self, ranks: Floats) -> Floats:
+        return ndtri(ranks).clip(-self.score_limit, self.score_limit)
 
     def ranks(self, cells: Floats) -> Floats:
         """The share of the present cells that lie below each of these."""
@@ -138,96 +153,21 @@ class NumberCodec(Codec, kind="number codec"):
         return np.append(0, self.weights.cumsum()) / self.weights.sum()
 
     @cached_property
-    def _centre_and_spread(self) -> tuple[float, float]:
-        middles = (self.lows + self.highs) / 2
-        centre = np.average(middles, weights=self.weights)
-        return centre, 1.25 * np.average(np.abs(middles - centre), weights=self.weights) or 1.0
-
-    @cached_property
     def _code_of_piece(self) -> Features:
         """A row for each piece and one for missing."""
-        alone = np.bincount(self.class_of_piece)[self.class_of_piece] == 1
-        is_spike = np.append(alone & (self.lows == self.highs), self.n_missing > 0)
-        if not is_spike.any():
-            return np.zeros((len(is_spike), 0), dtype=np.float32)
+        is_spike = _spikes(self.lows, self.highs, self.class_of_piece, self.n_missing)
         # All other pieces share one code: steps between codes would hide smooth relations.
-        numbers = np.where(is_spike, is_spike.cumsum(), 0)
-        rows = np.append(0, np.append(self.weights, self.n_missing)[is_spike])
-        return class_codes(rows, self.weights.sum() + self.n_missing)[numbers]
+        return self.codes[np.where(is_spike, is_spike.cumsum(), 0)]
 
 
-def to_score(ranks: Floats) -> Floats:
-    return ndtri(ranks).clip(-SCORE_LIMIT, SCORE_LIMIT)
+def _spikes(lows: Floats, highs: Floats, class_of_piece: Ints, n_missing: int) -> Flags:
+    """Which pieces are points in a class of their own, and last whether any cell is missing."""
+    is_alone = np.bincount(class_of_piece)[class_of_piece] == 1
+    return np.append(is_alone & (lows == highs), n_missing > 0)
 
 
 def _nearest_piece(lows: Floats, highs: Floats, cells: Floats) -> Ints:
     return np.searchsorted(highs[:-1] / 2 + lows[1:] / 2, cells)
-
-
-def _pieces(values: Floats, identities: Ints) -> tuple[Floats, Floats]:
-    """Points and intervals that cover the values. One too lonely for either joins its neighbour."""
-    typically_repeat = _typically_repeat(identities)
-    is_point = identities >= (
-        2 if typically_repeat else max(MIN_IDENTITIES, identities.sum() / _MAX_INTERVALS)
-    )
-    is_blurred = ~is_point
-    if typically_repeat:
-        # These may be codes, and a number between two codes is no code: blur only the tails.
-        first, last = np.flatnonzero(is_point)[[0, -1]]
-        is_blurred[first:last] = False
-    below = np.append(0, identities.cumsum())
-    cuts = np.unique(np.searchsorted(below, _cut_ranks(below[-1])))
-    pieces = [(value, value) for value in values[is_point]]
-    for start, stop in _runs(values, is_blurred):
-        if below[stop] - below[start] >= MIN_IDENTITIES:
-            pieces += _intervals(values, below, cuts, start, stop)
-    if not pieces:
-        pieces = _intervals(values, below, cuts, 0, len(values))
-    lows, highs = np.array(sorted(pieces)).T
-    return lows, highs
-
-
-def _cut_ranks(total: int) -> Floats:
-    """Even steps, and ever smaller ones in the tails. Finer steps would trace single rows."""
-    step = max(_INTERVAL_IDENTITIES, total / _MAX_INTERVALS)
-    tail = MIN_IDENTITIES * 1.6 ** np.arange(30)
-    tail = tail[tail < min(3 * step, total / 8)]
-    edge = tail[-1] if len(tail) else 0
-    middle = np.linspace(edge, total - edge, int(total / step) + 3)
-    return np.concatenate([tail, middle, total - tail])
-
-
-def _typically_repeat(identities: Ints) -> bool:
-    """Whether most values, or nearly all rows outside the commonest value, are shared."""
-    beside_commonest = identities.sum() - identities.max()
-    few_are_lonely = (identities == 1).sum() < 0.1 * beside_commonest
-    is_enough = identities.sum() >= 4 * MIN_IDENTITIES
-    return bool(is_enough and (np.median(identities) >= 2 or few_are_lonely))
-
-
-def _runs(values: Floats, is_blurred: Flags) -> list[tuple[int, int]]:
-    """Stretches of blurred values, broken at gaps that dwarf the spacing on both sides."""
-    reach = 10
-    padded = np.pad(values, reach, mode="edge")
-    spacing = (values - padded[: -2 * reach])[:-1] + (padded[2 * reach :] - values)[1:]
-    is_gap = (np.diff(values) > 3 * spacing) & (len(values) > reach)
-    breaks = np.flatnonzero(is_gap | (is_blurred[1:] != is_blurred[:-1])) + 1
-    return [run for run in pairwise([0, *breaks, len(values)]) if is_blurred[run[0]]]
-
-
-def _intervals(
-    values: Floats, below: Ints, cuts: Ints, start: int, stop: int
-) -> list[tuple[float, float]]:
-    """Split a run into intervals of enough identities each, whose edges are nobody's value."""
-    kept = [start]
-    for cut in cuts[(cuts > start) & (cuts < stop)].tolist():
-        if min(below[cut] - below[kept[-1]], below[stop] - below[cut]) >= MIN_IDENTITIES:
-            kept.append(cut)
-    inner = np.array(kept[1:], dtype=np.int64)
-    first, last = values[start : [*kept, stop][1]], values[kept[-1] : stop]
-    low = max(first.mean() - 2 * first.std(), first[:2].mean() if len(first) > 2 else first[0])
-    high = min(last.mean() + 2 * last.std(), last[-2:].mean() if len(last) > 2 else last[-1])
-    return list(pairwise([low, *(values[inner - 1] / 2 + values[inner] / 2), high]))
 
 
 def _classes(is_point: Flags, weights: Floats, n_bins: int) -> Ints:

@@ -5,9 +5,9 @@ from scipy.sparse import csr_array
 from scipy.special import ndtri
 
 from sdv_bitshift.arrays import Features, Floats, Ints
-from sdv_bitshift.table.counts import MIN_IDENTITIES
-from sdv_bitshift.table.fields.codec import Tally
+from sdv_bitshift.table.counts import MIN_IDENTITIES, Tally
 
+# These three bound the time to learn profiles, and the inputs that each adds to the network.
 PROFILE_WIDTH = 12
 _MAX_INDICATORS = 24
 _MAX_SUMMARIES = 400
@@ -24,8 +24,8 @@ def summary(tally: Tally, *, is_number: bool) -> csr_array:
         table = csr_array(np.column_stack([scores, np.abs(scores), missing]))
     else:
         commonest = np.argsort(-shares, kind="stable")[: min(_MAX_INDICATORS, len(shares) - 1)]
-        places = (commonest, np.arange(len(commonest)))
-        table = csr_array((np.ones(len(commonest)), places), shape=(len(shares), len(commonest)))
+        indices = (commonest, np.arange(len(commonest)))
+        table = csr_array((np.ones(len(commonest)), indices), shape=(len(shares), len(commonest)))
     variance = table.power(2).T @ shares - (table.T @ shares) ** 2
     # Rare indicators are not blown up: their means are mostly noise.
     return csr_array(table * (1 / np.sqrt(variance.clip(min=0.02))))
@@ -57,7 +57,7 @@ def learn_profiles(
     ridge = 10 * np.eye(design.shape[1], dtype=np.float32)
     estimates = design @ np.linalg.solve(weighted @ design[is_common] + ridge, weighted @ means)
     residuals = means - estimates[is_common]
-    estimates[is_common] += residuals * _trust(means, residuals, variances, sizes)
+    estimates[is_common] += residuals * _shrinkage(means, residuals, variances, sizes)
     estimates -= identities.astype(np.float32) @ estimates / np.float32(identities.sum())
     spread, axes = np.linalg.eigh((estimates.T * (identities / identities.sum())) @ estimates)
     main = np.flatnonzero(spread > 0.005)[-PROFILE_WIDTH:]
@@ -70,13 +70,13 @@ def _means(
 ) -> tuple[Features, Floats]:
     """The centred summaries' means for each common state, and their variances over all rows."""
     rows = np.flatnonzero(np.append(is_common, False)[states])
-    places = (is_common.cumsum() - 1)[states[rows]]
-    weights = 1 / np.bincount(places)[places]
+    indices = (is_common.cumsum() - 1)[states[rows]]
+    weights = 1 / np.bincount(indices)[indices]
     means, variances = [], []
     for tally, table in others:
         shares = tally.rows / tally.rows.sum()
         shape = (is_common.sum(), len(shares))
-        mean = (csr_array((weights, (places, tally.codes[rows])), shape=shape) @ table).toarray()
+        mean = (csr_array((weights, (indices, tally.codes[rows])), shape=shape) @ table).toarray()
         overall = table.T @ shares
         means.append((mean - overall).astype(np.float32))
         variances.append(table.power(2).T @ shares - overall**2)
@@ -85,8 +85,13 @@ def _means(
     return np.hstack(means), np.concatenate(variances)
 
 
-def _trust(means: Features, residuals: Features, variances: Floats, sizes: Features) -> Floats:
-    """The share of each residual that is signal, by a one-way analysis of variance."""
+def _shrinkage(means: Features, residuals: Features, variances: Floats, sizes: Features) -> Floats:
+    """The share of each residual to keep, ``(n_states, n_summaries)``.
+
+    For a state of ``n`` identities it is ``n * signal / (n * signal + _CAUTION * noise)``, the best
+    linear unbiased predictor of a random effect. A one-way analysis of variance gives the noise
+    within states and the signal between them, which counts only beyond four standard errors.
+    """
     n_states, total = len(sizes), sizes.sum()
     noise = ((total * variances - sizes @ means**2) / (total - n_states)).clip(min=1e-3)
     excess = sizes @ residuals**2 - n_states * noise

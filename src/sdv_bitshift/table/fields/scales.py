@@ -6,12 +6,14 @@ from typing import Self
 import numpy as np
 
 from sdv_bitshift.arrays import Floats
+from sdv_bitshift.saving.plain import Saved
 
 _LARGEST_EXPONENT = 300
+"""Keeps ``sinh`` and the squares of its results finite."""
 
 
-@dataclass(frozen=True)
-class Scale:
+@dataclass(eq=False)
+class Scale(Saved, kind="scale"):
     """A number's *level*: standardised, after a logarithm where that makes it more normal."""
 
     knee: float | None
@@ -29,8 +31,8 @@ class Scale:
         # The spread that the bent values amount to, in the units of the plain ones.
         equivalent = bent.std() * np.exp(np.log(np.hypot(values, knee)).mean())
         if 0 < equivalent < 0.99 * values.std():
-            return cls(knee, bent.mean(), bent.std())
-        return cls(None, values.mean(), values.std())
+            return cls(knee, float(bent.mean()), float(bent.std()))
+        return cls(None, float(values.mean()), float(values.std()))
 
     def levels(self, cells: Floats) -> Floats:
         bent = cells if self.knee is None else np.arcsinh(cells / self.knee)

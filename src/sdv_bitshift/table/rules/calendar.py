@@ -6,10 +6,12 @@ from itertools import islice, product
 import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats
-from sdv_bitshift.table.rules.rule import Evidence, Rule
+from sdv_bitshift.table.rules.evidence import Evidence
+from sdv_bitshift.table.rules.rule import ANYTHING, Bounds, Rule
 
 _MONTH_LENGTHS = np.array([31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 _MAX_DATE_TRIALS = 200
+"""Bounds the search in a survey, where hundreds of columns hold small whole numbers."""
 
 
 @dataclass(eq=False)
@@ -17,6 +19,7 @@ class RealDate(Rule, kind="date rule"):
     """``columns`` are the day, the month and, if there is one, the year."""
 
     title = "date"
+    makes_codes = True
 
     def holds(self, cells: Floats) -> Flags:
         return ~(cells[0] > self._last_day(cells))
@@ -24,8 +27,8 @@ class RealDate(Rule, kind="date rule"):
     def describe(self, names: list[str]) -> str:
         return f"{', '.join(reversed(names))} make a real date"
 
-    def repair(self, cells: Floats, place: int) -> Floats:
-        return cells[place] if place else np.minimum(cells[0], self._last_day(cells))
+    def allowed(self, cells: Floats, index: int) -> Bounds:
+        return ANYTHING if index else (-np.inf, self._last_day(cells))
 
     @staticmethod
     def _last_day(cells: Floats) -> Floats:
@@ -40,6 +43,7 @@ class ClockTime(Rule, kind="clock rule"):
     """A number such as 1359, whose last two digits are minutes."""
 
     title = "clock"
+    makes_codes = True
 
     def holds(self, cells: Floats) -> Flags:
         return ~(cells[0] % 100 >= 60)
@@ -47,8 +51,8 @@ class ClockTime(Rule, kind="clock rule"):
     def describe(self, names: list[str]) -> str:
         return f"{names[0]} is a clock time"
 
-    def repair(self, cells: Floats, place: int) -> Floats:
-        return np.where(self.holds(cells), cells[0], cells[0] // 100 * 100 + 59)
+    def allowed(self, cells: Floats, index: int) -> Bounds:
+        return -np.inf, np.where(self.holds(cells), np.inf, cells[0] // 100 * 100 + 59)
 
 
 def find_dates(evidence: Evidence, columns: list[int]) -> list[RealDate]:
@@ -81,11 +85,11 @@ def find_clocks(evidence: Evidence, columns: list[int]) -> list[ClockTime]:
 def _spanning(evidence: Evidence, columns: list[int], lowest: int, highest: int) -> list[int]:
     """The columns of whole numbers in this range, but for a handful of rows."""
 
-    def strays(column: int) -> int:
+    def n_outside(column: int) -> int:
         tally = evidence.tallies[column]
         values = tally.values
         return tally.rows[
             (values < lowest) | (values > highest) | (values > np.floor(values))
         ].sum()
 
-    return [column for column in columns if strays(column) <= evidence.handful]
+    return [column for column in columns if n_outside(column) <= evidence.handful]

@@ -8,17 +8,19 @@ from itertools import filterfalse
 import numpy as np
 
 from sdv_bitshift.arrays import Flags, Ints
-from sdv_bitshift.table.counts import Identities
-from sdv_bitshift.table.fields.codec import Tally
+from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.rules.calendar import find_clocks, find_dates
+from sdv_bitshift.table.rules.evidence import Evidence
 from sdv_bitshift.table.rules.link_search import LinkSearch
 from sdv_bitshift.table.rules.links import Determines, Link, find_determined, store_links
 from sdv_bitshift.table.rules.missing import find_missing
 from sdv_bitshift.table.rules.order import find_orders
-from sdv_bitshift.table.rules.rule import Evidence, Rule
+from sdv_bitshift.table.rules.rule import Rule
 from sdv_bitshift.table.rules.sums import find_sums
 
 _MIN_ROWS = 50
+"""With fewer, no rule is far enough beyond chance."""
+# These keep the search to seconds. A rule that so many rows keep holds in the rest.
 _MAX_SEARCH_CELLS = 8_000_000
 _MAX_SEARCH_ROWS = 500_000
 
@@ -26,7 +28,7 @@ _MAX_SEARCH_ROWS = 500_000
 @dataclass
 class Findings:
     links: list[tuple[Link, Ints]] = field(default_factory=list)
-    """The links to draw from, each with every row's place among its combinations."""
+    """The links to draw from, each with every row's index among its combinations."""
     rules: list[Rule] = field(default_factory=list)
     """What to check in each sampled row."""
     implied: list[Determines] = field(default_factory=list)
@@ -35,17 +37,17 @@ class Findings:
 
 def discover(
     names: list[str],
-    tallies: list[Tally],
+    table: RealRows,
     measures: list[str | None],
     quantities: set[int],
-    identities: Identities,
     ignored: Collection[str],
     rng: np.random.Generator,
 ) -> Findings:
     """``measures`` says what each column measures. ``quantities`` are numbers, not labels."""
+    tallies = table.tallies
     max_rows = min(_MAX_SEARCH_CELLS // len(tallies), _MAX_SEARCH_ROWS)
-    evidence = Evidence.gather(tallies, identities, max_rows, rng)
-    if evidence.n_rows < _MIN_ROWS:
+    evidence = Evidence.gather(table, max_rows, rng)
+    if len(evidence) < _MIN_ROWS:
         return Findings()
     unmet = set(ignored)
 
@@ -77,10 +79,10 @@ def discover(
             f"'ignore_rules' names rules that were not found: {sorted(unmet)}.", stacklevel=2
         )
 
-    lawful = _count_exceptions([*kept, *rules], drawn + loops, tallies)
-    links = store_links(drawn, tallies, identities, lawful[: len(drawn)])
+    lawful = _count_exceptions([*kept, *rules], drawn + loops, table)
+    links = store_links(drawn, table, lawful[: len(drawn)])
     for group, rows in zip(loops, lawful[len(drawn) :], strict=True):
-        rules += [link for link, _ in store_links([group], tallies, identities, [rows])]
+        rules += [link for link, _ in store_links([group], table, [rows])]
     return Findings(links, rules, kept)
 
 
@@ -101,13 +103,11 @@ def _find_rules(
     return [*rules, *find_dates(evidence, numbers), *find_clocks(evidence, numbers)]
 
 
-def _count_exceptions(
-    rules: list[Rule], groups: list[list[int]], tallies: list[Tally]
-) -> list[Flags]:
+def _count_exceptions(rules: list[Rule], groups: list[list[int]], table: RealRows) -> list[Flags]:
     """Set each rule's exceptions, and mark the rows that break no rule within each group."""
-    lawful = [np.ones(len(tallies[0].codes), dtype=bool) for _ in groups]
+    lawful = [np.ones(len(table), dtype=bool) for _ in groups]
     for rule in rules:
-        holds = rule.holds(np.stack([tallies[column].cells for column in rule.columns]))
+        holds = rule.holds(table.cells(rule.columns))
         rule.exceptions = int((~holds).sum())
         for group, rows in zip(groups, lawful, strict=True):
             if _is_within(rule, group):

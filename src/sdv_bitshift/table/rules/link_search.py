@@ -6,10 +6,11 @@ from itertools import combinations
 import numpy as np
 
 from sdv_bitshift.arrays import Floats, Ints
-from sdv_bitshift.table.counts import join, join_all
+from sdv_bitshift.table.codes import join, join_all
+from sdv_bitshift.table.counts import MIN_SHARED
 from sdv_bitshift.table.fields.codec import MAX_CLASSES
+from sdv_bitshift.table.rules.evidence import Evidence
 from sdv_bitshift.table.rules.links import determines
-from sdv_bitshift.table.rules.rule import Evidence
 
 # The most rows that may hold a combination of their own. Real rows that are yet to come bring a
 # new combination about as often.
@@ -19,7 +20,11 @@ _LONELY_IN_MINORITY = 0.2
 _LONELY_IN_CHECK = 0.002
 
 _MIN_SHUFFLE_GROWTH = 2.0
+"""Unrelated columns must form at least this many times as many combinations as linked ones."""
 _MIN_TELLING_PULL = 0.07
+"""A weaker association is within the noise of ``_SCREENING_PAIRS`` pairs of rows."""
+
+# These bound the time of the search, and seldom change what it finds.
 _SCREENING_ROWS = 30_000
 _SCREENING_PAIRS = 2_000
 _MAX_JOINT_CAUSES = 300
@@ -52,7 +57,7 @@ class LinkSearch:
         self._singles = {g.columns[0]: g for g in singles if g.lonely <= _LONELY_WHEN_DETERMINED}
         self._columns = np.array(list(self._singles), dtype=np.int64)
         self._head = np.array([g.codes[:_SCREENING_ROWS] for g in self._singles.values()])
-        shares = [evidence.tallies[column].rows / evidence.n_rows for column in self._singles]
+        shares = [evidence.tallies[column].rows / len(evidence) for column in self._singles]
         self._chance = np.array([share @ share for share in shares])
         self._drawn: list[list[int]] = []
         self._covered: set[int] = set()
@@ -97,7 +102,7 @@ class LinkSearch:
     def _joint_causes(self) -> list[tuple[list[int], Ints]]:
         """Pairs that might together determine a column that neither tells much about alone."""
         sizes = [group.size for group in self._singles.values()]
-        small = [i for i, size in enumerate(sizes) if size**2 <= self._evidence.n_rows]
+        small = [i for i, size in enumerate(sizes) if size**2 <= len(self._evidence)]
         pairs = list(combinations(small, 2))
         if len(pairs) > _MAX_JOINT_CAUSES:
             return []
@@ -202,5 +207,5 @@ class LinkSearch:
 
     def _group(self, columns: list[int], codes: Ints) -> _Group:
         identities = self._evidence.identities.count(codes)
-        lonely_rows = np.flatnonzero((identities == 1)[codes])
+        lonely_rows = np.flatnonzero((identities < MIN_SHARED)[codes])
         return _Group(columns, codes, int((identities > 0).sum()), lonely_rows)

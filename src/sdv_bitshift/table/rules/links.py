@@ -7,14 +7,17 @@ from itertools import combinations, permutations
 import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
-from sdv_bitshift.table.counts import MIN_IDENTITIES, Identities, join, join_all
-from sdv_bitshift.table.fields.codec import Tally, find_places, sorted_codes
-from sdv_bitshift.table.rules.rule import Evidence, Rule
+from sdv_bitshift.table.codes import find_indices, join, join_all, sorted_codes
+from sdv_bitshift.table.counts import MIN_IDENTITIES, MIN_SHARED, RealRows, Tally
+from sdv_bitshift.table.raking import rake
+from sdv_bitshift.table.rules.evidence import Evidence
+from sdv_bitshift.table.rules.rule import Rule
 
 
 @dataclass(eq=False)
 class Link(Rule, kind="link"):
     title = "link"
+    makes_codes = True
 
     combinations: Floats
     """``(len(columns), n_combinations)``, sorted. Each belongs to at least two identities."""
@@ -25,21 +28,21 @@ class Link(Rule, kind="link"):
     def describe(self, names: list[str]) -> str:
         return f"{', '.join(names)} are linked"
 
-    def match(self, cells: Floats, places: list[int]) -> tuple[Ints, Ints]:
-        """Number the keys that the columns at ``places`` form, of which ``cells`` are rows.
+    def match(self, cells: Floats, indices: list[int]) -> tuple[Ints, Ints]:
+        """Number the keys that the columns at ``indices`` form, of which ``cells`` are rows.
 
         Returns each combination's key, and each row's, or -1 where no combination has it.
         """
         n_combinations = self.combinations.shape[1]
         stacked = [np.zeros(n_combinations + cells.shape[1], dtype=np.int64)]
-        for place, column in zip(places, cells, strict=True):
-            codes, values = self._coded[place]
-            stacked.append(np.append(codes, find_places(values, column)) + 1)
+        for index, column in zip(indices, cells, strict=True):
+            codes, values = self._coded[index]
+            stacked.append(np.append(codes, find_indices(values, column)) + 1)
         stored, asked = np.split(join_all(stacked), [n_combinations])
         return stored, np.where(asked > stored.max(), -1, asked)
 
-    def n_values(self, place: int) -> int:
-        return len(self._coded[place][1])
+    def n_values(self, index: int) -> int:
+        return len(self._coded[index][1])
 
     @cached_property
     def _coded(self) -> list[tuple[Ints, Floats]]:
@@ -88,15 +91,17 @@ def find_determined(evidence: Evidence, group: list[int]) -> list[Determines]:
 
 
 def store_links(
-    groups: list[list[int]], tallies: list[Tally], identities: Identities, lawful: list[Flags]
+    groups: list[list[int]], table: RealRows, lawful: list[Flags]
 ) -> list[tuple[Link, Ints]]:
-    """Each group's link, with each row's place among its combinations, or -1.
+    """Each group's link, with each row's index among its combinations, or -1.
 
     ``lawful`` marks, for each group, the rows that break no rule within it.
     """
+    tallies, identities = table.tallies, table.identities
     codes = [join_all([tallies[column].codes for column in group]) for group in groups]
     kept = [
-        ok & (identities.count(code) >= 2)[code] for code, ok in zip(codes, lawful, strict=True)
+        ok & (identities.count(code) >= MIN_SHARED)[code]
+        for code, ok in zip(codes, lawful, strict=True)
     ]
     _drop_dead_ends(groups, tallies, kept)
     links = []
@@ -107,10 +112,10 @@ def store_links(
         example[code[rows]] = np.flatnonzero(rows)
         example = example[example >= 0]
         example = example[np.lexsort([tallies[column].codes[example] for column in group[::-1]])]
-        place = np.full(code.max() + 1, -1)
-        place[code[example]] = np.arange(len(example))
-        stored = np.stack([tallies[c].values[tallies[c].codes[example]] for c in group])
-        links.append((Link(group, int((~rows).sum()), stored), place[code]))
+        index = np.full(code.max() + 1, -1)
+        index[code[example]] = np.arange(len(example))
+        stored = table.cells(group, example)
+        links.append((Link(group, int((~rows).sum()), stored), index[code]))
     return links
 
 
@@ -128,7 +133,7 @@ def _drop_dead_ends(groups: list[list[int]], tallies: list[Tally], kept: list[Fl
                 kept[one] &= (np.bincount(keys, kept[other]) > 0)[keys]
 
 
-def rake(link: Link, counts: Ints, tallies: list[Tally]) -> Floats:
+def combination_weights(link: Link, counts: Ints, tallies: list[Tally]) -> Floats:
     """Weights near ``counts`` that give each value the share it has in the table.
 
     The share of values that are in no stored combination goes to the rarest that are.
@@ -136,13 +141,9 @@ def rake(link: Link, counts: Ints, tallies: list[Tally]) -> Floats:
     targets = []
     for column, cells in zip(link.columns, link.combinations, strict=True):
         tally = tallies[column]
-        codes = find_places(tally.values, cells)
+        codes = find_indices(tally.values, cells)
         wanted = np.where(np.bincount(codes, minlength=len(tally.rows)) > 0, tally.rows, 0)
         limit = max(2 * MIN_IDENTITIES, np.quantile(wanted[wanted > 0], 0.2))
         rare = np.where(wanted <= limit, wanted, 0)
         targets.append((codes, wanted + rare * (tally.rows.sum() - wanted.sum()) / rare.sum()))
-    weights = counts.astype(np.float64)
-    for _ in range(5):
-        for codes, wanted in sorted(targets, key=lambda target: -len(target[1])):
-            weights *= wanted[codes] / np.bincount(codes, weights)[codes]
-    return weights
+    return rake(counts.astype(np.float64), sorted(targets, key=lambda pair: -len(pair[1])), 5)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats
-from sdv_bitshift.table.counts import MIN_IDENTITIES
-from sdv_bitshift.table.rules.rule import Evidence, Rule
+from sdv_bitshift.table.rules.evidence import Evidence
+from sdv_bitshift.table.rules.rule import ANYTHING, Bounds, Rule
 
 _SCREENING_ROWS = 500
+"""Enough to rule out nearly every pair of columns before all rows are read."""
 
 
 @dataclass(eq=False)
@@ -26,8 +27,9 @@ class Missing(Rule, kind="missing rule"):
     def describe(self, names: list[str]) -> str:
         return f"{names[1]} tells when {names[0]} is missing"
 
-    def repair(self, cells: Floats, place: int) -> Floats:
-        return cells[1] if place else np.where(self._must_be_missing(cells[1]), np.nan, cells[0])
+    def allowed(self, cells: Floats, index: int) -> Bounds:
+        high = np.where(self._must_be_missing(cells[1]), np.nan, np.inf)
+        return ANYTHING if index else (-high, high)
 
     def _must_be_missing(self, cells: Floats) -> Flags:
         is_signal = np.isin(cells, self.signals) | (np.isnan(cells) & np.isnan(self.signals).any())
@@ -60,7 +62,7 @@ def _may_tell(evidence: Evidence, teller: int, rarer: np.ndarray, commoner: np.n
     """Whether the values that the teller has on either side keep apart, in the first rows."""
     tally = evidence.tallies[teller]
     sides = [tally.codes[rows[:_SCREENING_ROWS]] for rows in (rarer, commoner)]
-    if min((tally.identities[codes] < MIN_IDENTITIES).sum() for codes in sides) > evidence.handful:
+    if min((~tally.is_common[codes]).sum() for codes in sides) > evidence.handful:
         return False
     counts = [np.bincount(codes, minlength=len(tally.values)) for codes in sides]
     return bool(np.minimum(*counts).sum() <= evidence.handful)
@@ -71,7 +73,7 @@ def _rule(
 ) -> Missing:
     tally = evidence.tallies[teller]
     on_rarer_side = np.bincount(tally.codes[rarer], minlength=len(tally.values))
-    is_common = tally.identities >= MIN_IDENTITIES
+    is_common = tally.is_common
     # Rare values are not listed, so the signals are those of the side that has none of them.
     flip = 2 * on_rarer_side[~is_common].sum() > tally.rows[~is_common].sum()
     is_signal = is_common & ((2 * on_rarer_side > tally.rows) != flip)

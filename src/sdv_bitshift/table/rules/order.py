@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats
-from sdv_bitshift.table.rules.rule import Evidence, Rule
+from sdv_bitshift.table.rules.evidence import Evidence
+from sdv_bitshift.table.rules.rule import Bounds, Rule, unless_missing
 
 _SCREENING_ROWS = 1_000
+"""Enough to rule out nearly every pair of columns before all rows are read."""
 
 
 @dataclass(eq=False)
@@ -22,8 +24,9 @@ class Order(Rule, kind="order rule"):
     def describe(self, names: list[str]) -> str:
         return f"{names[0]} <= {names[1]}"
 
-    def repair(self, cells: Floats, place: int) -> Floats:
-        return np.where(self.holds(cells), cells[place], cells[1 - place])
+    def allowed(self, cells: Floats, index: int) -> Bounds:
+        other = cells[1 - index]
+        return unless_missing((other, np.inf) if index else (-np.inf, other), other)
 
 
 def find_orders(evidence: Evidence, columns: list[int]) -> list[Order]:

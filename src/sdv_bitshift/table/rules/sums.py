@@ -7,7 +7,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from sdv_bitshift.arrays import Flags, Floats
-from sdv_bitshift.table.rules.rule import Evidence, Rule
+from sdv_bitshift.table.rules.evidence import Evidence
+from sdv_bitshift.table.rules.rule import Bounds, Rule, unless_missing
 
 _SEARCH_ROWS = 20_000
 _MAX_GAPPY_COLUMNS = 30
@@ -19,6 +20,7 @@ class Sum(Rule, kind="sum rule"):
     """``factors @ cells == constant`` wherever no cell is missing. The total is the last column."""
 
     title = "sum"
+    is_equation = True
 
     factors: Floats
     constant: float
@@ -37,10 +39,10 @@ class Sum(Rule, kind="sum rule"):
         right = " ".join(f"{'+' if sign > 0 else '-'} {text}" for sign, text in terms)
         return f"{names[-1]} = {right.removeprefix('+ ')}"
 
-    def repair(self, cells: Floats, place: int) -> Floats:
-        others = np.delete(self.factors, place) @ np.delete(cells, place, axis=0)
-        solved = (self.constant - others) / self.factors[place]
-        return np.where(np.isnan(solved) | np.isnan(cells[place]), cells[place], solved)
+    def allowed(self, cells: Floats, index: int) -> Bounds:
+        others = np.delete(self.factors, index) @ np.delete(cells, index, axis=0)
+        solved = (self.constant - others) / self.factors[index]
+        return unless_missing((solved, solved), solved)
 
 
 def find_sums(evidence: Evidence, columns: list[int], linked: set[int]) -> list[Sum]:
@@ -50,13 +52,13 @@ def find_sums(evidence: Evidence, columns: list[int], linked: set[int]) -> list[
     if len(seen) < 2:
         return []
     # Links are sampled first, so they can only be terms.
-    order = sorted(seen, key=lambda place: (columns[place] not in linked, *_fineness(cells[place])))
-    columns, cells = [columns[place] for place in order], cells[order]
+    order = sorted(seen, key=lambda index: (columns[index] not in linked, *_fineness(cells[index])))
+    columns, cells = [columns[index] for index in order], cells[order]
     sums: dict[int, Sum] = {}
-    for places, block in _complete_blocks(cells):
+    for indices, block in _complete_blocks(cells):
         for total, factors in _dependencies(block):
             used = [*np.flatnonzero(factors), total]
-            members = [columns[place] for place in places[used]]
+            members = [columns[index] for index in indices[used]]
             if members[-1] in sums:
                 continue
             rule = _exact_sum(members, np.append(-factors[used[:-1]], 1.0), block[used])
@@ -76,24 +78,24 @@ def _complete_blocks(cells: Floats) -> Iterator[tuple[np.ndarray, Floats]]:
     """Blocks of columns and rows with no gaps. Most are short, so that some have no typo."""
     present = ~np.isnan(cells)
     fullest_first = np.argsort(-present.sum(axis=1), kind="stable")
-    gappy = [place for place in fullest_first if not present[place].all()]
+    gappy = [index for index in fullest_first if not present[index].all()]
     tried = set()
     for anchor in [fullest_first[0], *gappy[:_MAX_GAPPY_COLUMNS]]:
         rows = present[anchor]
-        places: list[int] = []
-        for place in fullest_first:
-            remaining = rows & present[place]
-            if remaining.sum() >= max(len(places) + 20, present[anchor].sum() / 10):
+        indices: list[int] = []
+        for index in fullest_first:
+            remaining = rows & present[index]
+            if remaining.sum() >= max(len(indices) + 20, present[anchor].sum() / 10):
                 rows = remaining
-                places.append(place)
-        if len(places) < 2 or frozenset(places) in tried:
+                indices.append(index)
+        if len(indices) < 2 or frozenset(indices) in tried:
             continue
-        tried.add(frozenset(places))
-        block = cells[np.ix_(sorted(places), rows)]
-        short = len(places) + 40
+        tried.add(frozenset(indices))
+        block = cells[np.ix_(sorted(indices), rows)]
+        short = len(indices) + 40
         for start, stop in ((0, short), (short, 2 * short), (2 * short, 5 * short), (0, 2_000)):
-            if block[:, start:stop].shape[1] >= len(places) + 20:
-                yield np.sort(places), block[:, start:stop]
+            if block[:, start:stop].shape[1] >= len(indices) + 20:
+                yield np.sort(indices), block[:, start:stop]
 
 
 def _dependencies(block: Floats) -> Iterator[tuple[int, Floats]]:

@@ -1,6 +1,5 @@
-"""Rows of a new domain. One that breaks a rule, leaves the bounds or copies a row is redrawn."""
+"""Propose rows of a new domain. One that breaks a rule or bound, or copies a row, is invalid."""
 
-from collections.abc import Callable, Mapping
 from typing import cast
 
 import numpy as np
@@ -9,60 +8,48 @@ from sklearn.metrics import pairwise_distances_argmin
 from sdv_bitshift.adaptation.domain import Adaptation
 from sdv_bitshift.adaptation.source_rows import deal, draw_given, draw_labelled
 from sdv_bitshift.arrays import Flags, Floats, Ints
-from sdv_bitshift.sampling.conditions import accept_odd_rows, find_odd_rows
+from sdv_bitshift.sampling.loop import Given, Leniency, Report
 from sdv_bitshift.sgn.core import pick_by_label
+from sdv_bitshift.table.codes import find_indices, sorted_codes
 from sdv_bitshift.table.draws import even_uniforms, repeat_by
-from sdv_bitshift.table.fields.codec import find_places, sorted_codes
 
-Given = Mapping[int, Floats]
-
-_MAX_BATCH_CELLS = 4_000_000
-_MIN_RETRY_ROWS = 1_000
-_STRICT_ROUNDS = 6
-_ROUNDS = 10
 _TEMPLATES = 2_000
+"""Candidates for the row nearest to each condition. The search takes time in proportion."""
 
 
-class Sampler:
-    def __init__(self, adaptation: Adaptation, sharpness: float, rng: np.random.Generator) -> None:
-        self._domain, self._sharpness, self._rng = adaptation, sharpness, rng
+class Proposer:
+    """Proposes ``n_rows`` rows, each of which keeps its label through all its tries."""
+
+    def __init__(
+        self,
+        adaptation: Adaptation,
+        n_rows: int,
+        sharpness: float,
+        rng: np.random.Generator,
+        report: Report,
+    ) -> None:
+        self._domain, self._sharpness, self._rng, self._report = adaptation, sharpness, rng, report
         self._space, self._layout = adaptation.space, adaptation.layout
         self._transfer, self._rows = adaptation.transfer, adaptation.rows
         self._has_rows = np.bincount(adaptation.labels, minlength=len(adaptation.shares)) > 0
+        self._labels = rng.permutation(repeat_by(adaptation.shares, n_rows, rng))
 
-    def run(self, n_rows: int, given: Given, report: Callable[[float], object]) -> Floats:
-        """Cells ``(n_columns, n_rows)`` that have the ``given`` ones."""
-        cells = np.empty((len(self._rows), n_rows))
-        odd = find_odd_rows(self._layout, given, n_rows)
-        labels = self._rng.permutation(repeat_by(self._domain.shares, n_rows, self._rng))
-        if self._space.has_classes and (label := self._space.label) in given:
-            labels = find_places(self._space.classes, given[cast(int, label)])
-        for batch in np.array_split(np.arange(n_rows), cells.size // _MAX_BATCH_CELLS + 1):
-            pending = batch
-            for attempt in range(_ROUNDS):
-                copies = min(2**attempt, max(len(batch), _MIN_RETRY_ROWS) // len(pending))
-                tried = np.tile(pending, copies)
-                known = {column: values[tried] for column, values in given.items()}
-                drawn, valid = self._draft(labels[tried], known, insist=attempt >= _STRICT_ROUNDS)
-                cells[:, pending] = drawn[:, : len(pending)]
-                cells[:, tried[valid]] = drawn[:, valid]
-                pending = pending[~valid.reshape(copies, -1).any(axis=0) & ~odd[pending]]
-                if not len(pending):
-                    break
-            odd[pending] = True
-            report(len(batch))
-        if odd.any():
-            accept_odd_rows(self._layout, given, odd)
-        return cells
+    def __call__(self, rows: Ints, given: Given, leniency: Leniency) -> tuple[Floats, Flags]:
+        labels = self._labels[rows]
+        if (label := self._space.class_column) in given:
+            labels = find_indices(self._space.classes, given[cast(int, label)])
+        proposed = self._propose(labels, given, insist=leniency > Leniency.STRICT)
+        self._report(len(rows))
+        return proposed
 
-    def _draft(self, labels: Ints, given: Given, *, insist: bool) -> tuple[Floats, Flags]:
+    def _propose(self, labels: Ints, given: Given, *, insist: bool) -> tuple[Floats, Flags]:
         """Rows, and which are fit to keep. To ``insist`` is to repair rows rather than reject."""
         space, rng = self._space, self._rng
         parents, is_close = self._choose_parents(labels, given)
         is_label_open = space.has_classes and bool(given) and space.label not in given
         if is_label_open and len(parents):
             labels = self._domain.labels[parents]
-        share = self._domain.verdict.mixed_share / (2 if insist else 1)
+        share = self._domain.validation.mixed_share / (2 if insist else 1)
         is_mixed = (even_uniforms(len(labels), rng) < share) & is_close
         is_mixed |= ~self._transfer.knows[labels]
         cells, valid = np.empty((len(self._rows), len(labels))), np.ones(len(labels), dtype=bool)
@@ -78,25 +65,25 @@ class Sampler:
             cells[column] = values
         if len(carried) and not insist:
             cells[:, carried], valid[carried] = self._relabelled(cells[:, carried], given)
-        return cells, valid & self._domain.vetting.settle(cells, given, insist=insist)
+        return cells, valid & self._domain.acceptance.settle(cells, given, insist=insist)
 
     def _relabelled(self, cells: Floats, given: Given) -> tuple[Floats, Flags]:
         """The rows with new labels, and which of them fill their place."""
-        space, labelling = self._space, self._domain.labelling
+        space, relabelling = self._space, self._domain.relabelling
         valid = np.ones(cells.shape[1], dtype=bool)
         is_free = self._is_free(given)
-        if labelling is None or (space.label in given and not is_free):
+        if relabelling is None or (space.label in given and not is_free):
             return cells, valid
         wanted, domain = space.labels(cells), self._domain
         odds = domain.shares / np.bincount(domain.labels, minlength=len(domain.shares)).clip(0.5)
-        cells[space.label] = labelling.label(
+        cells[space.label] = relabelling.label(
             cells, None if is_free else odds, self._rng, self._sharpness
         )
         if not (is_free and space.has_classes):
             return cells, valid
         # Each place wants a certain label, so the rows are dealt out again.
-        places = deal(wanted, space.labels(cells))
-        return cells[:, places], places >= 0
+        indices = deal(wanted, space.labels(cells))
+        return cells[:, indices], indices >= 0
 
     def _choose_parents(self, labels: Ints, given: Given) -> tuple[Ints, Flags]:
         """A representative row for each row, and whether that has its label and given states."""
@@ -121,8 +108,8 @@ class Sampler:
         templates = transfer.pick(labels, self._rng)
         anchors = [] if insist and given else list(transfer.reweighted)
         # Among given columns, the label is the network's to choose, unless nothing will correct it.
-        if space.label is not None and space.has_classes and not (given and self._domain.labelling):
-            anchors += [] if insist and given else [space.label]
+        if space.class_column is not None and not (given and (insist or self._domain.relabelling)):
+            anchors.append(space.class_column)
         asked = dict(given)
         if not self._is_free(given):
             shares = np.bincount(labels) if space.label in given else self._domain.shares + 1e-9
@@ -135,27 +122,27 @@ class Sampler:
             back = transfer.move_back(moved)
             asked = {column: self._layout.round(column, back[column]) for column in given}
         asked = {column: templates[column] for column in anchors} | asked
-        source, options = self._domain.model.source, (self._domain.hardware, self._rng)
-        if space.label is not None and space.has_classes and self._is_free(given):
-            return draw_labelled(source, space.label, asked, *options)
-        return draw_given(source, len(labels), asked, *options)
+        source, hardware = self._domain.model.source, self._domain.hardware
+        if space.class_column is not None and self._is_free(given):
+            return draw_labelled(source, space.class_column, asked, hardware, self._rng)
+        return draw_given(source, len(labels), asked, hardware, self._rng)
 
     def _is_free(self, given: Given) -> bool:
         """Whether nothing is given, or only the class, which every row has in any case."""
-        return not given or (self._space.has_classes and set(given) == {self._space.label})
+        return set(given) <= {self._space.class_column}
 
     def _nearest(self, candidates: Floats, given: Given) -> Ints:
         """For each row, a candidate that is near in the given columns. Ties fall at random."""
         space, n_candidates = self._space, candidates.shape[1]
         n_rows = len(next(iter(given.values())))
-        places = [np.append(even_uniforms(n_candidates, self._rng), self._rng.random(n_rows))]
+        points = [np.append(even_uniforms(n_candidates, self._rng), self._rng.random(n_rows))]
         for column, values in given.items():
             both = np.append(candidates[column], values)
             if column in space.free:
-                places.append(np.nan_to_num(space.level(column, both)))
+                points.append(np.nan_to_num(space.level(column, both)))
                 both = space.states(column, both)
             codes = sorted_codes(both)[0]
             if codes.any():
-                places += list(self._rng.normal(0, 3, (3, codes.max() + 1))[:, codes])
-        known, asked = np.split(np.column_stack(places), [n_candidates])
+                points += list(self._rng.normal(0, 3, (3, codes.max() + 1))[:, codes])
+        known, asked = np.split(np.column_stack(points), [n_candidates])
         return pairwise_distances_argmin(asked, known)

@@ -1,5 +1,6 @@
 """Widen what SDV learned of the source, so that it lets a new domain's values through."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,26 +8,37 @@ import pandas as pd
 from sdv.cag import FixedCombinations
 from sdv.cag.fixed_combinations import get_mappable_combination
 
+from sdv_bitshift.arrays import Floats
+from sdv_bitshift.synthesizers.host.view import FITTED_PARTS, Host
 from sdv_bitshift.table.formats.dtypes import with_levels
+from sdv_bitshift.table.layout import Layout
+from sdv_bitshift.table.widening import widen
 
-BOUNDED_PARTS = (
-    "_data_processor",
-    "_chained_constraints",
-    "_reject_sampling_constraints",
-    "_original_metadata",
-    "_column_dtypes",
-)
+_BOUNDED_PARTS = (*FITTED_PARTS, "_original_metadata", "_column_dtypes")
 """The attributes of a synthesizer that hold ranges, categories or dtypes."""
 
 
-def widen_host(parts: Mapping[str, Any], table: pd.DataFrame) -> None:
-    """Change ``BOUNDED_PARTS`` in place. Our own sampler bounds the numbers."""
+def widen_host(host: Host, layout: Layout, table: pd.DataFrame) -> tuple[Host, Layout, Floats]:
+    """A new host and a new layout that have room for these rows, and the rows' cells."""
+    wider = Host(object.__new__(type(host.synthesizer)))
+    parts = vars(wider.synthesizer)
+    parts |= host.synthesizer._saved_attributes()
+    parts |= copy.deepcopy({name: parts[name] for name in _BOUNDED_PARTS})
+    _lift_bounds(parts, table)
+    layout, cells = widen(layout, wider.process(table))
+    written, transformers = layout.write(cells).dtypes, host.synthesizer.get_transformers()
+    _retype(parts, {name: written[name] for name in layout.names if not transformers.get(name)})
+    return wider, layout, cells
+
+
+def _lift_bounds(parts: Mapping[str, Any], table: pd.DataFrame) -> None:
+    """Our own sampler bounds the numbers."""
     processor = parts["_data_processor"]
     [described] = parts["_original_metadata"].tables.values()
     for name, column in described.columns.items():
         _widen_description(column, table[name])
         if isinstance(dtype := parts["_column_dtypes"][name], pd.CategoricalDtype):
-            retype_host(parts, {name: with_levels(dtype, table[name].dropna().unique())})
+            _retype(parts, {name: with_levels(dtype, table[name].dropna().unique())})
     limiters = [
         *processor.formatters.values(),
         *processor._hyper_transformer._transformers_sequence,
@@ -41,7 +53,7 @@ def widen_host(parts: Mapping[str, Any], table: pd.DataFrame) -> None:
             limiter.enforce_min_max_values = False
 
 
-def retype_host(parts: Mapping[str, Any], dtypes: Mapping[str, Any]) -> None:
+def _retype(parts: Mapping[str, Any], dtypes: Mapping[str, Any]) -> None:
     """Have SDV cast these columns to wider dtypes, such as a category's with more levels."""
     constraints = parts["_chained_constraints"]
     casts = [parts["_column_dtypes"], parts["_data_processor"]._dtypes]

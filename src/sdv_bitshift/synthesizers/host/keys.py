@@ -17,7 +17,9 @@ from rdt.transformers import AnonymizedFaker
 from sdv_bitshift.arrays import Ints
 
 _MIN_KEYS = 1_000_000
+"""A smaller range is the user's own choice, and is left to SDV."""
 _MAX_KEYS = 2**32
+"""Keeps a row's number times the stride within 63 bits."""
 _LETTERS = np.array(list(string.ascii_letters))
 
 

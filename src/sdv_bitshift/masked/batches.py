@@ -1,0 +1,144 @@
+"""Real rows on the device, dealt out in batches with some of their fields masked."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sdv_bitshift.arrays import Ints
+from sdv_bitshift.masked.link_priors import LinkPriors
+from sdv_bitshift.masked.loss import Batch
+from sdv_bitshift.masked.oversampling import class_rates
+from sdv_bitshift.masked.plan import Plan
+from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.nn.training import MAX_HELD_OUT_ROWS
+from sdv_bitshift.table.counts import RealRows
+from sdv_bitshift.table.draws import repeat_by
+
+_CONDITIONED_SHARE = 0.5
+"""Of the rows, those with random given columns. The rest are masked as free rows are."""
+_NEXT_FIELD_WEIGHT = 0.3
+"""The field that a sampler draws next gets this much of the loss. All masked ones share the rest,
+which makes each row teach every head."""
+_MASKED_ROWS = 8_192
+"""Masking many batches at once is quicker."""
+
+
+class Batches:
+    """Nothing in a step loops over columns, or waits for the device."""
+
+    def __init__(
+        self, plan: Plan, table: RealRows, training: Ints, held_out: Ints, hardware: Hardware
+    ) -> None:
+        self._hardware, self._n_training, self._n_held_out = hardware, len(training), len(held_out)
+        layout, tensor, rows = plan.layout, hardware.tensor, np.append(training, held_out)
+        shape = len(rows), plan.feature_starts[-1]
+        features = torch.empty(shape, dtype=hardware.dtype, device="cpu")
+        classes = np.empty((len(rows), len(plan.heads)), dtype=np.int16)
+        windows = np.empty((len(rows), 3, len(plan.numbers)), dtype=np.float32)
+        for field, (codec, tally) in enumerate(zip(layout.codecs, table.tallies, strict=True)):
+            used, codes = (
+                np.unique(tally.codes[rows], return_inverse=True)
+                if len(rows) < len(tally.values)
+                else (slice(None), tally.codes[rows])
+            )
+            values = tally.values[used]
+            start, stop = plan.feature_starts[field : field + 2]
+            features[:, start:stop] = torch.from_numpy(plan.features(field, values).take(codes, 0))
+            if field in plan.outputs:
+                head = plan.heads.index(field)
+                classes[:, head] = codec.classes(values)[codes]
+                if field in layout.numbers:
+                    windows[:, :, head] = layout.numbers[field].windows(values).take(codes, axis=0)
+        self._features = features.to(hardware.device)
+        self._classes, self._windows = tensor(classes), tensor(windows)
+        rates = class_rates(plan).astype(np.float32)
+        self._rates, self._row_rates = tensor(rates), np.ones(len(training))
+        for start, of_head in zip(plan.class_starts, classes[: len(training)].T, strict=False):
+            np.maximum(self._row_rates, rates[start + of_head.clip(min=0)], out=self._row_rates)
+        self._link_priors = LinkPriors(plan, table, rows, hardware)
+
+        fields = range(len(layout.fields))
+        reveals = np.zeros((len(plan.order), len(fields)), dtype=np.float32)
+        for turn, field in enumerate(plan.order):
+            reveals[turn, plan.revealed_with(field)] = 1
+        self._turn_of_field = tensor(reveals.argmax(axis=0))
+        self._link_reveals = tensor(reveals[: len(layout.combinations)])
+        self._n_columns, self._n_turns = len(layout.columns), len(plan.order)
+        self._heads = tensor(np.array(plan.heads))
+        self._class_starts = tensor(plan.class_starts[:-1])
+        self._field_of_feature = tensor(np.repeat(fields, np.diff(plan.feature_starts)))
+
+    def training(self, batch_size: int, rng: np.random.Generator) -> Iterator[Batch]:
+        """Endless passes, with rare classes oversampled. Dealing is less noisy than drawing."""
+        generator = self._hardware.generator(rng)
+        masked_rows = batch_size * math.ceil(_MASKED_ROWS / batch_size)
+        n_rows = max(int(self._row_rates.sum()) // batch_size * batch_size, masked_rows)
+        while True:
+            rows = self._hardware.tensor(repeat_by(self._row_rates, n_rows, rng))
+            for part in rows.split(masked_rows):
+                known = self._draw_known(len(part), generator)
+                yield from self.masked(part, known, batch_size, oversampled=True)
+
+    def validation(self, rng: np.random.Generator) -> list[list[Batch]]:
+        """Training rows, and then held-out rows, under the same masks."""
+        hardware, n_training = self._hardware, self._n_training
+        seats = np.arange(min(MAX_HELD_OUT_ROWS, 4 * self._n_held_out * self._n_turns))
+        known = self._draw_known(len(seats), hardware.generator(rng))
+        seen = rng.permutation(n_training)[seats % n_training]
+        return [
+            list(self.masked(hardware.tensor(rows), known, hardware.chunk_rows))
+            for rows in (seen, n_training + seats % self._n_held_out)
+        ]
+
+    def masked(
+        self, rows: Tensor, known: Tensor, batch_size: int, *, oversampled: bool = False
+    ) -> Iterator[Batch]:
+        """``known``, ``(n_rows, n_fields)``, marks what the network sees of each row."""
+        link_keys = self._link_priors.known_keys(known)
+        masked = ~known[:, self._heads]
+        masked[:, len(self._heads) - len(self._link_reveals) :] &= link_keys.any(dim=2)
+        turns = torch.where(masked, self._turn_of_field[self._heads], self._n_turns).float()
+        is_next = masked & (turns == turns.amin(dim=1, keepdim=True))
+        spread = masked.float() / masked.sum(dim=1, keepdim=True).clamp(min=1)
+        classes = self._classes.index_select(0, rows)
+        targets = classes.clamp(min=0) + self._class_starts
+        weights = spread.lerp(is_next.float(), _NEXT_FIELD_WEIGHT) * (classes >= 0)
+        if oversampled:
+            rates = self._rates.take(targets)
+            known_rate = torch.where(known[:, self._heads], rates, 1).amax(dim=1)
+            weights *= rates * (known_rate / rates.amax(dim=1))[:, None]
+        log_rates = self._rates.log()[:, None] if oversampled else None
+        entries, windows = self._link_priors.entries(rows, link_keys), self._windows[rows]
+        known = known.to(self._features.dtype)
+        for start in range(0, len(rows), batch_size):
+            part = slice(start, start + batch_size)
+            features = self._features.index_select(0, rows[part])
+            yield Batch(
+                features.mul_(known[part].index_select(1, self._field_of_feature)),
+                targets[part].T.contiguous(),
+                weights[part].T,
+                windows[part].permute(1, 2, 0).contiguous().unsqueeze(2),
+                self._link_priors.logits(entries[part]),
+                log_rates,
+            )
+
+    def _draw_known(self, n_rows: int, generator: torch.Generator) -> Tensor:
+        """What a sampler sees at some turn: the fields before it, and at times given ones too."""
+
+        def uniform(n_columns: int) -> Tensor:
+            shape, device = (n_rows, n_columns), self._hardware.device
+            return torch.rand(shape, generator=generator, dtype=torch.float32, device=device)
+
+        turn, is_conditioned, density = uniform(3).split(1, dim=1)
+        is_conditioned = is_conditioned < _CONDITIONED_SHARE
+        # Given columns matter most at the first turns, when nothing else is known.
+        turn = torch.where(is_conditioned, turn**2 * self._n_turns, 1 + turn * (self._n_turns - 1))
+        turn = turn.long().clamp(max=self._n_turns - 1)
+        density = (density**4 + 1 / (self._n_columns + 1)) * is_conditioned
+        known = self._turn_of_field < turn
+        known[:, : self._n_columns] |= uniform(self._n_columns) < density
+        known |= (uniform(len(self._link_reveals)) < density / 2).float() @ self._link_reveals > 0
+        return known

@@ -1,0 +1,137 @@
+"""Each field's distribution given the known ones, by the trained network, and draws from it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sdv_bitshift.arrays import Floats, Ints
+from sdv_bitshift.masked.heads import Gaussians, odds
+from sdv_bitshift.masked.network import Network
+from sdv_bitshift.masked.plan import Plan
+from sdv_bitshift.nn.device import Hardware
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """One field's distribution in a chunk of rows."""
+
+    softmax: Tensor
+    """``(n_classes, n_rows)``."""
+    gaussians: Gaussians | None = None
+    below: Tensor | None = None
+    """Each Gaussian's share below each class edge, ``(n_classes + 1, n_components, n_rows)``."""
+
+    def probabilities(self) -> Tensor:
+        if self.gaussians is None or self.below is None:
+            return self.softmax
+        return self.gaussians.mix(self.softmax, self.below.diff(dim=0))
+
+    def positions(self, classes: Tensor, class_ranks: Tensor, uniforms: Tensor) -> Tensor:
+        """Where in its class each row falls: evenly for the softmax, or as a Gaussian has it."""
+        assert self.gaussians is not None
+        assert self.below is not None
+        index = classes.expand(1, *self.below.shape[1:])
+        low, high = self.below.gather(0, index)[0], self.below.gather(0, index + 1)[0]
+        parts = torch.cat(
+            [self.softmax.gather(0, classes[None]), self.gaussians.weights * (high - low)]
+        )
+        part, along = _pick(parts, uniforms)
+        ranks = torch.special.ndtr(self.gaussians.score_at(low.lerp(high, along)))
+        first, last = class_ranks[classes], class_ranks[classes + 1]
+        by_part = torch.cat([along[None], (ranks - first) / (last - first).clamp(min=1e-9)])
+        return by_part.gather(0, part[None])[0].clamp(0, 1)
+
+
+def class_probabilities(distributions: Iterable[Distribution]) -> Tensor:
+    """Each class's probability, ``(n_rows, n_classes)``."""
+    return torch.cat([distribution.probabilities().T for distribution in distributions])
+
+
+def _pick(weights: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
+    """Invert each row's distribution: the option that is hit, and how far into it."""
+    above = weights.cumsum(0)
+    wanted = uniforms.clamp(1e-7, 1 - 1e-7) * above[-1]
+    option = (above[:-1] < wanted).sum(0, keepdim=True, dtype=torch.int16).long()
+    overshoot = (above.gather(0, option) - wanted) / weights.gather(0, option).clamp(min=1e-30)
+    return option[0], (1 - overshoot[0]).clamp(0, 1)
+
+
+class Conditionals:
+    """The trained network, with what it needs for each field ready on the device."""
+
+    def __init__(self, plan: Plan, network: Network, hardware: Hardware) -> None:
+        self.plan, self.hardware, self._network = plan, hardware, network.requires_grad_(False)
+        self._start, self._embedding = network.layers["start"], network.layers["embedding"]
+        self._blocks = network.blocks()
+        self._read_outs = {field: network.read_out(own) for field, own in plan.outputs.items()}
+        self._class_ranks, self._class_scores = {}, {}
+        for field in plan.numbers:
+            codec = plan.layout.numbers[field]
+            self._class_ranks[field] = self._floats(codec.class_ranks)
+            self._class_scores[field] = self._floats(codec.scores(codec.class_ranks))[:, None, None]
+
+    def blank(self, n_rows: int) -> Tensor:
+        """The embedding ``(n_rows, width)`` of rows in which every field is masked."""
+        return self._start.repeat(n_rows, 1)
+
+    def reveal(self, hidden: Tensor, field: int, cells: Floats, sign: int = 1) -> None:
+        """With a ``sign`` of -1, mask the field again."""
+        start, stop = self.plan.feature_starts[field : field + 2]
+        features = self.hardware.tensor(self.plan.features(field, cells))
+        hidden.addmm_(features, self._embedding[start:stop], alpha=sign)
+
+    def draw(
+        self,
+        distributions: Iterable[Distribution],
+        field: int,
+        uniforms: Floats,
+        factors: np.ndarray,
+        keys: Ints | None = None,
+    ) -> tuple[Ints, Floats]:
+        """Each row's class, and its position in that class.
+
+        Args:
+            distributions: The field's distribution, chunk by chunk.
+            field: What to draw.
+            uniforms: A number in [0, 1) for each row.
+            factors: ``(n_keys, n_classes)``, factors on the probability of each class.
+            keys: Which of ``factors`` each row gets, if there are several.
+        """
+        all_uniforms, all_factors = self._floats(uniforms), self._floats(factors)
+        all_keys = None if keys is None else self.hardware.tensor(keys)
+        drawn = []
+        for index, distribution in enumerate(distributions):
+            rows = slice(index * self.hardware.chunk_rows, (index + 1) * self.hardware.chunk_rows)
+            factor = all_factors if all_keys is None else all_factors[all_keys[rows]]
+            classes, positions = _pick(distribution.probabilities() * factor.T, all_uniforms[rows])
+            if distribution.gaussians is not None:
+                positions = distribution.positions(classes, self._class_ranks[field], positions)
+            drawn.append((classes, positions))
+        classes, positions = (torch.cat(part).cpu() for part in zip(*drawn, strict=True))
+        return classes.numpy(), positions.double().numpy()
+
+    def probability_of(self, hidden: Tensor, field: int, cells: Floats) -> np.ndarray:
+        """The probability of each row's class in a known field, given its other known fields."""
+        self.reveal(hidden := hidden.clone(), field, cells, -1)
+        probabilities = class_probabilities(self.distributions(hidden, field))
+        classes = self.hardware.tensor(self.plan.layout.codecs[field].classes(cells))
+        return probabilities.gather(1, classes[:, None])[:, 0].cpu().numpy()
+
+    def distributions(self, hidden: Tensor, field: int) -> Iterator[Distribution]:
+        mixture = self.plan.mixture
+        for chunk in hidden.split(self.hardware.chunk_rows):
+            outputs = self._network.outputs(chunk, self._blocks, self._read_outs[field])
+            is_number = field in self._class_scores
+            class_odds = odds(outputs[: -mixture.n_outputs] if is_number else outputs)
+            softmax = class_odds / class_odds.sum(0)
+            if is_number:
+                gaussians = mixture.read(outputs[-mixture.n_outputs :])
+                yield Distribution(softmax, gaussians, gaussians.below(self._class_scores[field]))
+            else:
+                yield Distribution(softmax)
+
+    def _floats(self, array: np.ndarray) -> Tensor:
+        return self.hardware.tensor(array, torch.float32)

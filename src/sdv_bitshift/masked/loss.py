@@ -1,0 +1,53 @@
+"""The loss: each row's negative log likelihood of its masked fields, given its known ones."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sdv_bitshift.masked.heads import TargetProbabilities
+from sdv_bitshift.masked.network import Network
+from sdv_bitshift.masked.plan import Plan
+from sdv_bitshift.nn.device import Hardware
+
+
+class Batch(NamedTuple):
+    """Masked rows, and all of their loss that does not depend on the network."""
+
+    features: Tensor
+    """``(n_rows, n_features)``, zero where masked."""
+    targets: Tensor
+    """``(n_heads, n_rows)``, indices among all the classes."""
+    weights: Tensor
+    """``(n_heads, n_rows)``, each prediction's part in the row's loss."""
+    windows: Tensor
+    """``(3, n_numbers, 1, n_rows)``, as ``NumberCodec.windows`` gives them."""
+    link_logits: Tensor
+    """``(n_link_classes, n_rows)``, the priors of the last classes."""
+    log_rates: Tensor | None
+    """``(n_classes, 1)``, if the rows were oversampled."""
+
+
+class Loss:
+    def __init__(self, plan: Plan, hardware: Hardware) -> None:
+        sizes = np.diff(plan.class_starts)
+        self._head_of_class = hardware.tensor(np.repeat(range(len(sizes)), sizes))
+        self._mixture, self._n_numbers = plan.mixture, len(plan.numbers)
+
+    def __call__(self, network: Network, batch: Batch) -> Tensor:
+        """``(n_rows,)``, in nats."""
+        outputs, n_numbers = network(batch.features), self._n_numbers
+        n_classes, n_rows = len(self._head_of_class), len(batch.features)
+        with torch.no_grad():  # A constant shift leaves the gradient as it is.
+            outputs[n_classes - len(batch.link_logits) : n_classes] += batch.link_logits
+            if batch.log_rates is not None:
+                outputs[:n_classes] += batch.log_rates
+        logits, of_mixtures = outputs.split([n_classes, len(outputs) - n_classes])
+        probabilities = TargetProbabilities.apply(logits, self._head_of_class, batch.targets)
+        of_numbers, of_categories = probabilities.split([n_numbers, len(batch.targets) - n_numbers])
+        gaussians = self._mixture.read(of_mixtures.view(n_numbers, self._mixture.n_outputs, n_rows))
+        low, high = gaussians.below(batch.windows[:2])
+        of_numbers = gaussians.mix(of_numbers, (high - low) * batch.windows[2])
+        logs = torch.cat([of_numbers, of_categories]).add(1e-20).log()
+        return -(logs * batch.weights).sum(dim=0)

@@ -1,0 +1,61 @@
+"""Size the network and its training from the table. The steps here were set by benchmarks."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sdv_bitshift.masked.plan import Plan
+from sdv_bitshift.nn.training import Budget, Schedule
+from sdv_bitshift.table.fields.codec import MAX_CLASSES
+
+_LARGE_TABLE_ROWS = 100_000
+_LONG_RUN_EXAMPLES = 1_500_000
+"""Well above what a table below ``_LARGE_TABLE_ROWS`` is shown by default."""
+_FEW_MEASUREMENTS = 3
+
+
+@dataclass(frozen=True)
+class Size:
+    batch_size: int
+    steps_per_epoch: int
+    schedule: Schedule
+    width: int
+    depth: int
+
+
+def choose_size(plan: Plan, budget: Budget) -> Size:
+    n_rows = plan.layout.n_rows
+    usual_batch = 256 if n_rows < 5_000 else 512
+    batch_size = budget.batch_size or usual_batch
+    asked_examples = (budget.epochs or 0) * n_rows or (budget.steps or 0) * batch_size
+    is_long = n_rows >= _LARGE_TABLE_ROWS or asked_examples > _LONG_RUN_EXAMPLES
+    batch_size = budget.batch_size or (
+        2 * usual_batch if is_long and n_rows >= 5_000 else batch_size
+    )
+    steps_per_epoch = math.ceil(n_rows / batch_size)
+    asked_passes = budget.epochs or (budget.steps or 0) / steps_per_epoch
+    schedule = budget.schedule(
+        np.clip(1_000 * (n_rows / 30_000) ** 0.5, 1_000, 3_000),
+        int(np.clip(2 * steps_per_epoch, 10, 200)),
+        steps_per_epoch,
+        rate=3.2e-3,
+        # Few rows and many passes invite memorising, so then these pull harder.
+        weight_decay=min(6 / steps_per_epoch * max(asked_passes / 50, 1), 0.3),
+        gap_penalty=min(200 / n_rows, 1),
+    )
+    width, depth = _network_size(plan, schedule.steps * batch_size, is_long=is_long)
+    return Size(batch_size, steps_per_epoch, schedule, budget.width or width, budget.depth or depth)
+
+
+def _network_size(plan: Plan, n_examples: int, *, is_long: bool) -> tuple[int, int]:
+    """Width and depth: small where the table is, and larger where long training can fill it."""
+    n_rows = plan.layout.n_rows
+    n_cells = n_rows * len(plan.order)
+    if n_cells < 50_000:
+        return 32 if n_rows < 400 else 64 if n_cells < 20_000 else 80, 2
+    if n_examples > 4_000_000 and n_cells > 1_000_000:
+        return 192, 3
+    # A second block pays for fine relations between measurements, and for very many examples.
+    n_fine = sum(len(codec.lows) > MAX_CLASSES for codec in plan.layout.numbers.values())
+    return 128, 2 if is_long or n_fine > _FEW_MEASUREMENTS else 1

@@ -1,0 +1,87 @@
+"""The one sampling loop: a model proposes rows, and those that fail a check are tried again."""
+
+from collections.abc import Callable, Mapping
+from enum import IntEnum
+from itertools import count
+
+import numpy as np
+
+from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.sampling.conditions import accept_unlawful, find_unlawful
+from sdv_bitshift.table.layout import Layout
+
+_MAX_BATCH_ROWS, _MAX_BATCH_CELLS = 400_000, 20_000_000
+"""These bound a proposal's memory: about 200 MB of hidden states, and 160 MB of cells."""
+MIN_RETRY_ROWS = 2_000
+"""Proposing this many rows takes hardly longer than proposing one."""
+_STRICT_ROUNDS = 4
+"""With four times the copies in each, a row has had 85 tries by then."""
+_PATIENCE = 3
+
+
+class Leniency(IntEnum):
+    """How far a proposal may go to complete rows that are hard to complete."""
+
+    STRICT = 0
+    RELAXED = 1
+    """It may bend the distribution, but no rule."""
+    FORCED = 2
+    """It completes every row as best it can, and the rows are taken unchecked."""
+
+
+Given = Mapping[int, Floats]
+Report = Callable[[float], object]
+"""Is told of each further number of rows done."""
+Propose = Callable[[Ints, Given, Leniency], tuple[Floats, Flags]]
+"""From rows' numbers and their given cells, to their cells and whether each row is valid."""
+
+
+def retry(
+    rows: Ints,
+    attempt: Callable[[Ints, int], Flags],
+    n_rounds: int,
+    *,
+    room: int = 0,
+    patience: int = 0,
+) -> Ints:
+    """Attempt the rows until each has succeeded once, and return those that never did.
+
+    Args:
+        rows: The rows' numbers.
+        attempt: Takes rows and the round's number, keeps its results, and says which succeeded.
+        n_rounds: How often to attempt a row.
+        room: Each round tries a row four times as often as the last, up to this many rows in all.
+        patience: Go on beyond ``n_rounds`` until this many rounds in a row complete nothing.
+    """
+    n_idle = 0
+    for number in count():
+        if not len(rows) or (number >= n_rounds and n_idle >= patience):
+            break
+        copies = max(min(4**number, room // len(rows)), 1)
+        is_done = attempt(np.tile(rows, copies), number).reshape(copies, -1).any(axis=0)
+        rows, n_idle = rows[~is_done], 0 if is_done.any() or number < n_rounds else n_idle + 1
+    return rows
+
+
+def sample_cells(layout: Layout, propose: Propose, n_rows: int, given: Given) -> Floats:
+    """Cells ``(n_columns, n_rows)`` that have the ``given`` ones, and keep the layout's rules."""
+    cells = np.empty((len(layout.columns), n_rows))
+
+    def fill(rows: Ints, leniency: Leniency) -> Flags:
+        proposed, valid = propose(rows, {f: known[rows] for f, known in given.items()}, leniency)
+        valid = valid | (leniency == Leniency.FORCED)
+        cells[:, rows[valid]] = proposed[: len(cells), valid]
+        return valid
+
+    def attempt(rows: Ints, number: int) -> Flags:
+        return fill(rows, Leniency.STRICT if number < _STRICT_ROUNDS else Leniency.RELAXED)
+
+    unlawful = find_unlawful(layout, given, n_rows)
+    max_rows = min(_MAX_BATCH_ROWS, _MAX_BATCH_CELLS // len(layout.fields))
+    for batch in np.array_split(np.flatnonzero(~unlawful), n_rows // max_rows + 1):
+        room = max(len(batch), MIN_RETRY_ROWS)
+        unlawful[retry(batch, attempt, _STRICT_ROUNDS, room=room, patience=_PATIENCE)] = True
+    if unlawful.any():
+        accept_unlawful(layout, given, unlawful)
+        fill(np.flatnonzero(unlawful), Leniency.FORCED)
+    return cells

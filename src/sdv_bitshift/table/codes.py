@@ -1,0 +1,44 @@
+"""Number the distinct values of arrays, and of several arrays together."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from sdv_bitshift.arrays import Floats, Ints
+
+
+def sorted_codes(cells: Floats) -> tuple[Ints, Floats]:
+    """Each cell's index among the distinct values, and those values, sorted with NaN last."""
+    codes, values = pd.factorize(cells, use_na_sentinel=False)
+    order = np.argsort(values)
+    rank = np.empty(len(order), dtype=np.int32)
+    rank[order] = np.arange(len(order))
+    return rank[codes], values[order]
+
+
+def find_indices(values: Floats, cells: Floats) -> Ints:
+    """Each cell's index among sorted, distinct values, or -1."""
+    if values[0] == 0 and np.array_equal(values, np.arange(len(values))):
+        is_index = (cells >= 0) & (cells < len(values)) & (cells == np.floor(cells))
+        return np.where(is_index, cells, -1).astype(np.int64)
+    indices = np.searchsorted(values, cells).clip(max=len(values) - 1)
+    found = values[indices]
+    return np.where((found == cells) | (np.isnan(found) & np.isnan(cells)), indices, -1)
+
+
+def join(first: Ints, second: Ints) -> Ints:
+    """Number the distinct pairs of two arrays of codes, in order of arrival."""
+    return pd.factorize(first.astype(np.int64) * (int(second.max(initial=0)) + 1) + second)[0]
+
+
+def join_all(columns: Sequence[Ints]) -> Ints:
+    """Number the distinct rows of several arrays of codes, in order of arrival."""
+    joined, size = np.zeros(len(columns[0]), dtype=np.int64), 1
+    for codes in columns:
+        n_codes = int(codes.max(initial=0)) + 1
+        if size * n_codes >= 2**62:
+            joined, distinct = pd.factorize(joined)
+            size = len(distinct)
+        joined, size = joined * n_codes + codes, size * n_codes
+    return pd.factorize(joined)[0]

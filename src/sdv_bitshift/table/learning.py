@@ -1,0 +1,122 @@
+"""From a table to its layout: read the columns, find links and rules, and learn the codecs."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from sdv_bitshift.arrays import Floats, Ints
+from sdv_bitshift.table.codes import find_indices, sorted_codes
+from sdv_bitshift.table.counts import Identities, RealRows, Tally
+from sdv_bitshift.table.fields.category_codec import CategoryCodec
+from sdv_bitshift.table.fields.codec import MAX_CLASSES, Codec
+from sdv_bitshift.table.fields.field import Column, Combination, Derived, Field
+from sdv_bitshift.table.fields.number_codec import NumberCodec
+from sdv_bitshift.table.fields.profiles import learn_profiles, summary
+from sdv_bitshift.table.formats.reading import ColumnSpec, naming_column, read_column
+from sdv_bitshift.table.layout import Layout
+from sdv_bitshift.table.rules.discovery import Findings, discover
+from sdv_bitshift.table.rules.links import Link, combination_weights
+from sdv_bitshift.table.rules.order import Order
+from sdv_bitshift.table.rules.sums import Sum
+
+_NARROW_GAP = 0.2
+
+
+def learn_layout(
+    table: pd.DataFrame,
+    specs: Mapping[str, ColumnSpec],
+    owners: list[Ints],
+    ignored_rules: Collection[str] | None,
+    rng: np.random.Generator,
+) -> tuple[Layout, RealRows]:
+    """``ignored_rules=None`` looks for no links or rules at all."""
+    names, formats, coded, is_number = list(table.columns), [], [], []
+    for name in names:
+        with naming_column(name):
+            format_, cells, is_quantity = read_column(table[name], specs[name])
+        formats.append(format_)
+        coded.append(sorted_codes(cells))
+        is_number.append(is_quantity and not np.isnan(cells).all())
+    identities = Identities.find([codes for codes, _ in coded], owners, rng)
+    tallies = [Tally.of(codes, values, identities) for codes, values in coded]
+
+    found = Findings()
+    if ignored_rules is not None:
+        measures = [format_.measure for format_ in formats]
+        quantities = set(np.flatnonzero(is_number).tolist())
+        found = discover(
+            names, RealRows(tallies, identities), measures, quantities, ignored_rules, rng
+        )
+
+    summaries = [summary(t, is_number=n) for t, n in zip(tallies, is_number, strict=True)]
+    columns = list(zip(tallies, summaries, strict=True))
+    n_bins = int(np.clip(min((len(table) / 400) ** 1.2, 1_000 / len(names)), 2, 64))
+    codecs: list[Codec] = [
+        NumberCodec.learn(tally, n_bins) if is_number[c] else _category_codec(c, columns)
+        for c, tally in enumerate(tallies)
+    ]
+    fields: list[Field] = list(map(Column, codecs, names, formats))
+    for low, high in _narrow_orders(found, tallies):
+        equation = Sum([len(tallies), low, high], 0, np.array([-1.0, -1.0, 1.0]), 0.0, 0.0)
+        cells = formats[high].round(tallies[high].cells - tallies[low].cells).clip(min=0)
+        tallies.append(Tally.of_cells(cells, identities))
+        fields.append(Derived(NumberCodec.learn(tallies[-1], n_bins), equation, formats[high]))
+    for link, indices in found.links:
+        tallies.append(Tally.of(indices + 1, np.arange(-1.0, indices.max() + 1), identities))
+        fields.append(Combination(_link_codec(link, tallies[-1], columns, codecs), link))
+    return Layout(fields, found.rules, found.implied, len(table)), RealRows(tallies, identities)
+
+
+def _category_codec(column: int, columns: list[tuple[Tally, csr_array]]) -> CategoryCodec:
+    tally, profiles = columns[column][0], None
+    if len(tally.values) > MAX_CLASSES:
+        others = columns[:column] + columns[column + 1 :]
+        no_traits = np.zeros((len(tally.values), 0), dtype=np.float32)
+        profiles = learn_profiles(tally.codes, tally.identities, others, no_traits)
+    return CategoryCodec.learn(tally.values, tally.rows, tally.identities, profiles)
+
+
+def _link_codec(
+    link: Link, tally: Tally, columns: list[tuple[Tally, csr_array]], codecs: list[Codec]
+) -> CategoryCodec:
+    """The tally's first value stands for the rows whose combination is not stored."""
+    values, identities = tally.values[1:], tally.identities[1:]
+    weights = combination_weights(link, tally.rows[1:], [tally for tally, _ in columns])
+    if len(values) <= MAX_CLASSES:
+        return CategoryCodec.learn(values, weights, identities)
+    parts = []
+    for column, cells in zip(link.columns, link.combinations, strict=True):
+        (member, table), codec = columns[column], codecs[column]
+        if isinstance(codec, CategoryCodec) and codec.profiles.size:
+            described = codec.profiles
+        else:
+            described = table.toarray()
+        parts.append(described[find_indices(member.values, cells)])
+    traits = np.hstack(parts, dtype=np.float32)
+    others = [pair for column, pair in enumerate(columns) if column not in link.columns]
+    profiles = learn_profiles(tally.codes - 1, identities, others, traits)
+    return CategoryCodec.learn(
+        values, weights, identities, profiles, traits / np.sqrt(len(parts)) / 2
+    )
+
+
+def _narrow_orders(found: Findings, tallies: list[Tally]) -> list[tuple[int, int]]:
+    """Ordered columns whose gap is too fine to learn from their values, lowest first."""
+    taken = {column for link, _ in found.links for column in link.columns}
+    taken.update(c for rule in found.rules if rule.is_equation for c in rule.columns)
+    narrowest: dict[int, tuple[float, int]] = {}
+    for rule in found.rules:
+        if isinstance(rule, Order) and rule.columns[1] not in taken:
+            low, high = rule.columns
+            highs = tallies[high].cells
+            spread, gap_spread = _spread(highs), _spread(highs - tallies[low].cells)
+            if gap_spread < _NARROW_GAP * spread:
+                narrowest[high] = min((gap_spread, low), narrowest.get(high, (np.inf, low)))
+    pairs = [(low, high) for high, (_, low) in narrowest.items()]
+    return sorted(pairs, key=lambda pair: np.nanmean(tallies[pair[1]].cells))
+
+
+def _spread(cells: Floats) -> float:
+    return float(np.subtract(*np.nanquantile(cells, [0.75, 0.25])))
