@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdv_bitshift.table.formats.dates import DateFormat
-from sdv_bitshift.table.formats.reading import naming_column
+from sdv_bitshift.table.formats.reading import naming_column, read_quantities
 
 
 def split(
@@ -41,7 +40,9 @@ def split(
 
 
 def _times(column: pd.Series, described: dict[str, Any]) -> pd.Series:
-    if column.dtype.kind in "iuf":
+    if column.dtype.kind in "iuf" and described["sdtype"] != "datetime":
         return column.astype(float)
     with naming_column(column.name):
-        return pd.Series(DateFormat.learn(column, described.get("datetime_format")).read(column))
+        sdtype = "numerical" if described["sdtype"] == "numerical" else "datetime"
+        times = read_quantities(column, sdtype, described.get("datetime_format"))
+        return pd.Series(times.column if times else column.astype(float))

@@ -10,8 +10,7 @@ import pandas as pd
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.table.codes import join_all
 from sdv_bitshift.table.formats.categories import Categories
-from sdv_bitshift.table.formats.dates import DateFormat
-from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES, naming_column, read_text_numbers
+from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES, naming_column, read_quantities
 
 
 @dataclass(frozen=True)
@@ -75,11 +74,13 @@ def _read(
     columns: list[pd.Series], described: dict[str, Any]
 ) -> tuple[list[Floats], Categories | None]:
     sdtype = described["sdtype"]
-    if sdtype == "datetime":
-        pattern = DateFormat.learn(columns[0], described.get("datetime_format")).pattern
-        return [DateFormat.learn(column, pattern).read(column) for column in columns], None
-    if text := read_text_numbers(columns[0], sdtype):
-        return [text[0].read(column) for column in columns], None
+    real = pd.concat([c for c in columns[:2] if c.notna().any()] or columns[:1], ignore_index=True)
+    if quantities := read_quantities(real, sdtype, described.get("datetime_format")):
+        placeholders = quantities.values[quantities.misfits]
+        masked = (
+            c.astype(object).mask(c.isin(placeholders)) if len(placeholders) else c for c in columns
+        )
+        return [quantities.format.read(column) for column in masked], None
     if sdtype == "numerical":
         numbers = [pd.to_numeric(column).to_numpy(float, na_value=np.nan) for column in columns]
         if any(np.isinf(part).any() for part in numbers):

@@ -11,12 +11,12 @@ import pandas as pd
 from sdv.errors import InvalidDataError, InvalidDataTypeError, SynthesizerInputError
 from sdv.metadata import Metadata
 
-from sdv_bitshift.table.formats.dates import DateFormat
-from sdv_bitshift.table.formats.reading import ColumnError, naming_column, read_text_numbers
+from sdv_bitshift.table.formats.reading import ColumnError, naming_column, read_quantities
 
 MAX_COLUMNS = 2_000
 RECIPES = ("default", "paper")
 _WITNESSES_PER_FAULT = 5
+_HEADER_ROWS = 20  # How far down a sheet its header is looked for.
 _NOUNS: dict[type, str] = {Integral: "an integer", Real: "a number", str: "a column name"}
 
 Tables: TypeAlias = pd.DataFrame | Mapping[str, pd.DataFrame]
@@ -75,6 +75,11 @@ def only_table(data: Tables, name: str) -> pd.DataFrame:
     """The table, whether bare or in SDV's dict."""
     table = data.get(name) if isinstance(data, Mapping) and len(data) == 1 else data
     if not isinstance(table, pd.DataFrame):
+        if hasattr(table, "to_pandas"):
+            library = type(table).__module__.partition(".")[0]
+            raise InvalidDataTypeError(
+                f"Expected a pandas DataFrame, but got one of {library}. Call its to_pandas()."
+            )
         found = list(data) if isinstance(data, Mapping) else type(data).__name__
         raise InvalidDataTypeError(
             f"Expected a DataFrame, or {{{name!r}: DataFrame}} as in the metadata, but got {found}."
@@ -100,6 +105,8 @@ def check_table(table: pd.DataFrame) -> None:
     if table.columns.has_duplicates:
         repeated = table.columns[table.columns.duplicated()].unique().tolist()
         problems.append(f"The column names {repeated} occur more than once. Rename or drop them.")
+    if not problems and (misread := _misread_file(table)):
+        problems.append(misread)
     problems = problems or [p for name, column in table.items() if (p := _problem(name, column))]
     if problems:
         raise InvalidDataError(problems)
@@ -108,9 +115,37 @@ def check_table(table: pd.DataFrame) -> None:
 def _problem(name: str, column: pd.Series) -> str | None:
     if column.dtype.kind == "f" and np.isinf(column.to_numpy(float, na_value=np.nan)).any():
         return f"Column {name!r} holds infinite values. Replace them, with NaN if they are unknown."
-    is_mixed = column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed")
+    is_mixed = column.dtype.kind == "O" and pd.api.types.infer_dtype(column).startswith(
+        ("mixed", "unknown")
+    )
     if is_mixed and not all(map(pd.api.types.is_hashable, column)):
         return f"Column {name!r} holds lists or dicts. Expand them into columns, or make them text."
+    return None
+
+
+def _misread_file(table: pd.DataFrame) -> str | None:
+    """pandas' defaults read some files without an error, but not as the table that they hold."""
+    titles = [str(name) for name in table.columns]
+    n_unnamed = sum(title.startswith("Unnamed: ") for title in titles)
+    first_rows = table.head(_HEADER_ROWS)
+    if n_unnamed >= max(2, len(titles) / 2):
+        is_header = first_rows.map(lambda cell: isinstance(cell, str)).sum(axis=1) >= n_unnamed
+        if is_header.any():
+            return (
+                f"{n_unnamed} of {len(titles)} columns have no name, so the file may have a title "
+                f"above its header. Read it with header={is_header.to_numpy().argmax() + 1}, "
+                "or name the columns."
+            )
+    for separator in ";\t|":
+        # Commas in the lines make pandas split them, and take the first parts for an index.
+        lines = first_rows.itertuples() if separator in titles[0] and len(titles) < 3 else []
+        if (texts := [" ".join(map(str, line)) for line in lines]) and all(
+            separator in t for t in texts
+        ):
+            return (
+                f"The column {titles[0]!r} holds whole lines of a file. "
+                f"Read it with pandas.read_csv(path, sep={separator!r})."
+            )
     return None
 
 
@@ -119,42 +154,46 @@ def witnesses(
 ) -> pd.DataFrame:
     """A few rows that agree with the metadata exactly if the whole table does.
 
-    SDV validates cell by cell in Python, which for dates takes longer than our whole fit.
+    SDV validates cell by cell in Python, which for dates takes longer than our whole fit. It knows
+    few spellings, so it is shown the numbers and dates that we read.
     """
     table = table.set_axis(range(len(table)), copy=False)
-    rows, as_numbers = {0}, {}
+    rows, plain = {0}, {}
     for name, described in columns.items():
         column, sdtype = table[name], described["sdtype"]
-        suspects = [missing := column.isna(), ~missing]
-        if sdtype == "numerical" and (text := read_text_numbers(column, sdtype)):
-            column = as_numbers[name] = pd.Series(text[1])
-        if sdtype == "numerical":
-            numbers = pd.to_numeric(column, errors="coerce").astype(float)
+        suspects = []
+        if sdtype in ("numerical", "datetime"):
+            with naming_column(name):
+                column, numbers = _plainly(column, described)
+            plain[name] = column
             suspects += [numbers == numbers.min(), numbers == numbers.max()]
-            if column.dtype.kind not in "iuf":
-                _check_numbers(name, column)
             if "decimal_places" in described:
                 suspects.append(numbers.round(described["decimal_places"]).sub(numbers).abs() > 0)
-        elif sdtype == "datetime":
-            with naming_column(name):
-                dates = DateFormat.learn(column, described.get("datetime_format"))
-                days = pd.Series(dates.read(column))
-            suspects += [days == days.min(), days == days.max()]
         elif sdtype == "boolean" or "range_values" in described:
             rows.update(np.flatnonzero(~column.duplicated())[:1_000].tolist())
         if name in keys:
             suspects.append(column.isin(column[column.duplicated()].head(1)))
-        for suspect in suspects:
+        for suspect in [*suspects, missing := column.isna(), ~missing]:
             rows.update(np.flatnonzero(suspect)[:_WITNESSES_PER_FAULT].tolist())
-    return table.loc[sorted(rows), list(columns)].assign(**as_numbers)
+    places = sorted(rows)
+    return pd.DataFrame({name: plain.get(name, table[name]).loc[places] for name in columns})
 
 
-def _check_numbers(name: str, column: pd.Series) -> None:
-    others = [value for value in column.dropna().unique() if not isinstance(value, Real)]
-    if others:
-        raise InvalidDataError(
-            [
-                f"Column {name!r} is numerical in the metadata, but holds {others[:3]}. "
-                "Convert it with pandas.to_numeric, or make it categorical."
-            ]
+def _plainly(column: pd.Series, described: dict[str, Any]) -> tuple[pd.Series, pd.Series]:
+    """The column as SDV can check it, and as floats."""
+    found = read_quantities(column, described["sdtype"], described.get("datetime_format"))
+    if found is None:
+        numbers = pd.Series(pd.to_numeric(column).to_numpy(float, na_value=np.nan))
+        return numbers if isinstance(column.dtype, pd.SparseDtype) else column, numbers
+    if found.misfits.any() and described.get("range_is_nullable") is False:
+        raise ValueError(
+            f"it is {described['sdtype']} and not nullable in the metadata, but holds "
+            f"{found.values[found.misfits][:3].tolist()}. Replace those, or describe it anew"
         )
+    numbers = pd.Series(found.column)
+    if described["sdtype"] == "numerical":
+        return numbers, numbers
+    if "range_min" in described or "range_max" in described:
+        # SDV wrote these bounds after reading the column itself, to the nanosecond.
+        return column.mask(numbers.isna()), numbers
+    return pd.to_datetime(numbers * 0), numbers

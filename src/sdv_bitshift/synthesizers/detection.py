@@ -1,134 +1,76 @@
-"""SDV's metadata detection, corrected where it would spoil a synthetic table."""
+"""Detect a table's metadata by its values."""
 
-import re
-from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sdv.metadata import Metadata
 
 from sdv_bitshift.synthesizers.checks import Tables, check_table, only_table
-from sdv_bitshift.synthesizers.columns import PLACE_SDTYPES
-from sdv_bitshift.synthesizers.host.state import lend_global_random_state
-from sdv_bitshift.table.formats.dates import DateFormat
-from sdv_bitshift.table.formats.format import fits_floats
-from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES, read_text_numbers
-
-_MAX_LONELY_PLACES = 0.25
-_MAX_LONELY_CODES = 0.1
-_MIN_CODES = 32
-_CODE_NAME = re.compile(r"(^|[\W_])(zip|code|postal|sku)($|[\W_])", re.IGNORECASE)
-_SAMPLE_ROWS = 100_000
-_ANSWERS = {"yes", "no", "y", "n", "true", "false", "0", "1"}
+from sdv_bitshift.synthesizers.detection_columns import Verdict, judge
+from sdv_bitshift.synthesizers.detection_numbers import Neighbours
+from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES
 
 
 def detect_metadata(data: Tables, *, verbose: bool = True) -> Metadata:
-    """Detect a table's metadata as SDV does, then correct it.
+    """Detect a table's metadata by what its columns hold. A title is only a hint.
 
-    Cities, states and postcodes that repeat become categories, where SDV would make them up and
-    combine them at random. So do codes that are stored as numbers. Dates that are stored as
-    text are recognised. Names, e-mail addresses and the like always stay anonymised.
+    Numbers, dates and times are recognised however they are spelled. Names, contacts, ids and
+    free text are recognised under any title, and made up in samples.
 
     Args:
         data: A DataFrame, which gets the name ``"table"``, or SDV's dict of one.
-        verbose: Print what was changed, and what stays anonymised.
+        verbose: Print what a dtype did not show, what will be made up, and what cannot be told.
 
     Examples:
-        >>> table = pd.DataFrame({"city": ["Oslo", "Rome"] * 10, "email": ["a@example.org"] * 20})
+        >>> table = pd.DataFrame({"city": ["Oslo", "Rome"] * 10, "to": ["a@example.org"] * 20})
+        >>> table["paid"] = [f"{euros},50 €" for euros in range(20)]
         >>> metadata = detect_metadata(table)
         Changed 'city' from city to categorical: its places repeat.
-        Anonymised: 'email' (email).
+        Read 'paid' as numbers.
+        Anonymised: 'to' (email).
     """
     name = next(iter(data), "table") if isinstance(data, dict) else "table"
     table = only_table(data, name)
     check_table(table)
-    with lend_global_random_state(0):
-        metadata = Metadata.detect_from_dataframes({name: table.reset_index(drop=True)})
-    described = metadata.to_dict()
-    columns = described["tables"][name]["columns"]
-    lines = []
-    for column, detected in columns.items():
-        # SDV takes any column of unique values for the key, amounts and dates too.
-        is_guessed_key = column == metadata.tables[name].primary_key and not _says_id(column)
-        if correction := _correction(table, column, detected["sdtype"], is_guessed_key):
-            columns[column], reason = correction
-            change = f"from {detected['sdtype']} to {columns[column]['sdtype']}"
-            lines.append(f"Changed {column!r} {change}: {reason}.")
-            if column == metadata.tables[name].primary_key:
-                del described["tables"][name]["primary_key"]
-    hidden = [
-        f"{c!r} ({d['sdtype']})" for c, d in columns.items() if d["sdtype"] not in MODELLED_SDTYPES
-    ]
-    lines.append(f"Anonymised: {', '.join(hidden) or 'nothing'}.")
+    table = table.rename(columns=str, copy=False).set_axis(range(len(table)), copy=False)
+    hints, neighbours = _personal_titles(table.columns), Neighbours(table)
+    verdicts = {
+        title: judge(column, hints.get(title), neighbours) for title, column in table.items()
+    }
+    described: dict[str, Any] = {"columns": {title: v.description for title, v in verdicts.items()}}
+    ids = (title for title, verdict in verdicts.items() if verdict.sdtype == "id")
+    if key := next((t for t in ids if table[t].is_unique and not table[t].hasnans), None):
+        described["primary_key"] = key
     if verbose:
-        print("\n".join(lines))
-    return Metadata.load_from_dict(described)
+        print("\n".join(_report(verdicts, hints, key)))
+    return Metadata.load_from_dict({"tables": {name: described}})
 
 
-def _says_id(name: str) -> bool:
-    return re.search(r"(^|[\W_])(?i:id)($|[\W_])|[a-z]I[dD]$", name) is not None
+def _personal_titles(titles: pd.Index) -> dict[str, str]:
+    """The sdtypes of personal data that SDV reads in these titles."""
+    blank = {"t": pd.DataFrame(True, index=[0], columns=titles)}
+    columns = Metadata.detect_from_dataframes(blank, infer_keys=None).tables["t"].columns
+    return {title: column["sdtype"] for title, column in columns.items() if column.get("pii")}
 
 
-def _correction(
-    table: pd.DataFrame, name: str, sdtype: str, is_guessed_key: bool
-) -> tuple[dict[str, Any], str] | None:
-    """The column's right description and the reason, if SDV's is wrong."""
-    column = table[name].dropna()
-    if column.empty:
-        return None
-    is_anonymised = sdtype not in MODELLED_SDTYPES and sdtype != "id"
-    if is_anonymised and {str(value).lower() for value in column.unique()} <= _ANSWERS:
-        return {"sdtype": "categorical"}, "it only says yes or no"
-    if sdtype in PLACE_SDTYPES and _lonely_share(column) <= _MAX_LONELY_PLACES:
-        return {"sdtype": "categorical"}, "its places repeat"
-    if sdtype == "numerical" and _is_code(table, name):
-        return {"sdtype": "categorical"}, "its numbers are codes"
-    if sdtype != "categorical" and not is_guessed_key:
-        return None
-    if read_text_numbers(column, "categorical"):
-        # Ours model such text as numbers, and SDV's own synthesizers take it only as categories.
-        return ({"sdtype": "categorical"}, "it holds amounts, not keys") if is_guessed_key else None
-    if column.dtype == object and re.search(r"\d\D+\d", str(column.iloc[0])):
-        with suppress(ValueError, TypeError):
-            pattern = DateFormat.learn(column).pattern
-            spelling = {"datetime_format": pattern} if pattern else {}
-            return {"sdtype": "datetime", **spelling}, "it holds dates"
-    return None
-
-
-def _lonely_share(column: pd.Series) -> float:
-    return float((~column.duplicated(keep=False)).mean())
-
-
-def _is_code(table: pd.DataFrame, name: str) -> bool:
-    """Whole numbers that repeat, and that their name, their size or their company gives away."""
-    column = pd.to_numeric(table[name].dropna())
-    if (column != column.round()).any() or _lonely_share(column) > _MAX_LONELY_CODES:
-        return False
-    if _CODE_NAME.search(name) or not fits_floats(column):
-        return True
-    rows = table.dropna(subset=name).reset_index(drop=True)
-    rows = rows.sample(min(len(rows), _SAMPLE_ROWS), random_state=0).sort_values(
-        name, kind="stable"
-    )
-    return _names_things(rows, name) and not _measures(rows, name)
-
-
-def _names_things(rows: pd.DataFrame, name: str) -> bool:
-    """Whether rows with one value agree in some column far more than those with the next value."""
-    values = pd.factorize(rows[name])[0]
-    # The last two rows of each value that repeats, and the first row of the next.
-    last = np.flatnonzero((values[:-2] == values[1:-1]) & (values[1:-1] != values[2:])) + 1
-    if len(last) < _MIN_CODES or np.bincount(values).max() > len(values) / 2:
-        return False
-    others = (pd.factorize(column)[0] for _, column in rows.drop(columns=name).items())
-    gains = ((o[last] == o[last - 1]).mean() - (o[last] == o[last + 1]).mean() for o in others)
-    return any(gain > 0.15 + 2 / np.sqrt(len(last)) for gain in gains)
-
-
-def _measures(rows: pd.DataFrame, name: str) -> bool:
-    """Whether another number rises or falls with it, which a code's would not."""
-    numbers = rows.select_dtypes("number").astype(float)
-    ranks = numbers.loc[:, numbers.nunique() > 1].drop(columns=name, errors="ignore").rank()
-    return bool((ranks.corrwith(rows[name].rank()).abs() > 0.7).any())
+def _report(verdicts: dict[str, Verdict], hints: dict[str, str], key: str | None) -> list[str]:
+    lines, hidden, doubts = [], [], []
+    for name, verdict in verdicts.items():
+        if verdict.sdtype not in MODELLED_SDTYPES:
+            hidden.append(f"{name!r} ({verdict.sdtype})")
+        elif verdict.made_up:
+            hidden.append(f"{name!r} (rare values)")
+        elif name in hints:
+            why = "its places repeat" if verdict.read_as == "places" else "its values say so"
+            lines.append(f"Changed {name!r} from {hints[name]} to {verdict.sdtype}: {why}.")
+        elif verdict.read_as:
+            lines.append(f"Read {name!r} as {verdict.read_as}.")
+        if verdict.doubt:
+            what, options = verdict.doubt
+            arguments = ", ".join(f"{key}={value!r}" for key, value in options.items())
+            doubts.append(
+                f"Check {name!r}, taken as {verdict.sdtype}. It could be {what}: "
+                + "metadata.remove_primary_key(); " * (name == key)
+                + f"metadata.update_column({name!r}, {arguments})"
+            )
+    return [*lines, f"Anonymised: {', '.join(hidden) or 'nothing'}.", *doubts]

@@ -5,7 +5,7 @@ import pandas as pd
 
 from sdv_bitshift.arrays import Ints
 from sdv_bitshift.synthesizers.columns import Described
-from sdv_bitshift.table.formats.reading import read_text_numbers
+from sdv_bitshift.table.formats.reading import read_quantities
 
 ENOUGH_ROWS = 1_000_000
 """A third of the examples that default training takes, so each is seen a few times."""
@@ -23,7 +23,7 @@ def thin(table: pd.DataFrame, columns: Described, needed: Ints, seed: int | None
     firsts = [np.empty(0, dtype=np.int64)]
     for name, column in table.items():
         sdtype = columns[name]["sdtype"]
-        if sdtype in ("categorical", "ordinal") and not read_text_numbers(
+        if sdtype in ("categorical", "ordinal") and not read_quantities(
             column.head(_SCREENING_ROWS), sdtype
         ):
             codes, values = pd.factorize(column, use_na_sentinel=False)

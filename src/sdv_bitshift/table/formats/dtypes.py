@@ -22,7 +22,14 @@ def describe_dtype(dtype: Any) -> PlainDtype:
     if isinstance(dtype, pd.ArrowDtype):
         # Arrow's names do not round-trip: "string[pyarrow]" parses as another dtype.
         return {"arrow_type": dtype.pyarrow_dtype}
+    if isinstance(dtype, pd.SparseDtype):
+        return {"dense": str(dtype.subtype), "fill_value": dtype.fill_value}
     return str(dtype)
+
+
+def describe_open_dtype(dtype: Any) -> PlainDtype:
+    """For a column that gets new values. A category's levels would be real ones, and too few."""
+    return "category" if isinstance(dtype, pd.CategoricalDtype) else describe_dtype(dtype)
 
 
 def build_dtype(plain: PlainDtype) -> Any:
@@ -30,6 +37,8 @@ def build_dtype(plain: PlainDtype) -> Any:
         return pd.api.types.pandas_dtype(plain)
     if "zone" in plain:
         return pd.DatetimeTZDtype(plain["unit"], plain["zone"])
+    if "dense" in plain:
+        return pd.SparseDtype(plain["dense"], plain["fill_value"])
     if "arrow_type" in plain:
         return pd.ArrowDtype(plain["arrow_type"])
     levels = pd.Index(plain["levels"], dtype=build_dtype(plain["level_dtype"]), tupleize_cols=False)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import ClassVar, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from sdv_bitshift.arrays import Floats
 from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.table.formats.categories import Categories
-from sdv_bitshift.table.formats.dtypes import PlainDtype, build_dtype, describe_dtype
+from sdv_bitshift.table.formats.dtypes import PlainDtype, build_dtype, describe_open_dtype
 
 LARGEST_EXACT_INTEGER = 2**53
 UNSEEN_LABEL = -1.0
@@ -68,11 +69,18 @@ class NumberFormat(Format, kind="number format"):
     decimals: int | None
     whole: bool
     origin: int = 0
+    scale: int | None = None
+    """The places of ``Decimal`` values. None for other numbers."""
 
     @classmethod
     def learn(cls, column: pd.Series, *, rounding: bool = True) -> Self:
-        dtype = describe_dtype(column.dtype)
-        present = column.dropna().infer_objects()
+        dtype = describe_open_dtype(column.dtype)
+        present = column.dropna()
+        present = present if present.dtype.kind in "iuf" else present.astype(object).infer_objects()
+        if present.dtype == object and pd.api.types.infer_dtype(present) == "decimal":
+            scale = max(0, *(-n.as_tuple().exponent for n in present.unique() if n.is_finite()))
+            decimals = _decimals(present)
+            return cls(dtype, scale if decimals is None else decimals, False, scale=scale)
         if present.dtype.kind in "iu" and len(present):
             origin = 0
             if not fits_floats(present):
@@ -84,12 +92,16 @@ class NumberFormat(Format, kind="number format"):
     def read(self, column: pd.Series) -> Floats:
         if self.origin:
             column = column.astype(object).map(lambda n: int(n) - self.origin, na_action="ignore")
-        cells = pd.to_numeric(column).to_numpy(dtype=np.float64, na_value=np.nan)
+        numbers = column if column.dtype.kind in "iuf" else pd.to_numeric(column.astype(object))
+        cells = numbers.to_numpy(dtype=np.float64, na_value=np.nan)
         # A float32 such as 0.1 widens to 0.100000001, which would break sums.
         return self.round(cells) if _is_single_precision(column.dtype) else cells
 
     def write(self, cells: Floats) -> pd.Series:
         dtype = build_dtype(self.dtype)
+        if self.scale is not None:
+            decimals = [Decimal(f"{Decimal(repr(cell)):.{self.scale}f}") for cell in cells.tolist()]
+            return pd.Series(decimals, dtype=object).mask(np.isnan(cells), None).astype(dtype)
         if not self.whole:
             return pd.Series(cells).astype(dtype)
         missing = np.isnan(cells)
@@ -124,7 +136,7 @@ class NumberFormat(Format, kind="number format"):
         dtype = build_dtype(self.dtype)
         if dtype.kind not in "iu":
             return super().limits()
-        limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+        limits = np.iinfo(getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)))
         return (limits.min - self.origin) * (1 - 1e-15), (limits.max - self.origin) * (1 - 1e-15)
 
 
@@ -134,7 +146,7 @@ def fits_floats(integers: pd.Series) -> bool:
 
 
 def _is_single_precision(dtype: np.dtype) -> bool:
-    return dtype.kind == "f" and dtype.itemsize <= 4
+    return dtype.kind == "f" and getattr(dtype, "subtype", dtype).itemsize <= 4
 
 
 def _decimals(present: pd.Series) -> int | None:

@@ -1,23 +1,18 @@
 """Choose each column's format from its sdtype and what it holds."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from sdv_bitshift.arrays import Floats
-from sdv_bitshift.table.fields.codec import MAX_CLASSES
 from sdv_bitshift.table.formats.categories import Categories
-from sdv_bitshift.table.formats.dates import DateFormat
+from sdv_bitshift.table.formats.dates import AmbiguousDatesError
 from sdv_bitshift.table.formats.format import Format, LabelFormat, NumberFormat, fits_floats
-from sdv_bitshift.table.formats.placeholders import FormatWithPlaceholders
-from sdv_bitshift.table.formats.text_numbers import (
-    TextNumberFormat,
-    TimeOfDayFormat,
-    find_placeholders,
-)
+from sdv_bitshift.table.formats.quantities import Quantities, find_quantities
+from sdv_bitshift.table.formats.texts import distinct
 
 MODELLED_SDTYPES = ("numerical", "datetime", "categorical", "ordinal", "boolean")
 MAX_CATEGORIES = 2_000_000
@@ -47,22 +42,16 @@ def naming_column(name: str) -> Iterator[None]:
 
 def read_column(column: pd.Series, spec: ColumnSpec) -> tuple[Format, Floats, bool]:
     """The column's format, its cells, and whether values between those cells make sense."""
-    if spec.sdtype == "datetime":
-        dates = DateFormat.learn(column, spec.datetime_format)
-        return dates, dates.read(column), True
-    if spec.sdtype != "boolean" and (text := read_text_numbers(column, spec.sdtype)):
-        return *text, True
-    is_numeric = column.dtype.kind in "iuf"
-    if spec.sdtype == "numerical" or is_numeric:
+    if quantities := read_quantities(column, spec.sdtype, spec.datetime_format):
+        format_, cells = quantities.with_placeholders()
+        return format_, _finite(cells), True
+    if spec.sdtype == "numerical" or column.dtype.kind in "iuf":
         is_quantity = spec.sdtype == "numerical"
         numbers = NumberFormat.learn(column, rounding=spec.rounding and is_quantity)
         # Huge integers that repeat are codes, which a float would turn into other codes.
         is_huge = numbers.whole and not fits_floats(column.dropna())
         if not is_huge or (is_quantity and column.nunique() > column.count() / 2):
-            cells = numbers.read(column)
-            if np.isinf(cells).any():
-                raise ValueError("it holds infinite values. Replace them, with NaN if unknown")
-            return numbers, cells, is_quantity
+            return numbers, _finite(numbers.read(column)), is_quantity
     if len(column) > MAX_CATEGORIES and column.nunique() > MAX_CATEGORIES:
         raise ValueError(
             f"it has more than {MAX_CATEGORIES:,} categories. Give it the sdtype 'id', or drop it"
@@ -71,25 +60,44 @@ def read_column(column: pd.Series, spec: ColumnSpec) -> tuple[Format, Floats, bo
     return labels, labels.read(column), False
 
 
-def read_text_numbers(column: pd.Series, sdtype: str) -> tuple[Format, Floats] | None:
-    """Text that spells quantities. As categories, its rare values would be copied into samples."""
-    if column.dtype.kind not in "OU":
+def read_quantities(
+    column: pd.Series, sdtype: str, pattern: str | None = None
+) -> Quantities | None:
+    """The column's quantities, unless it holds plain numbers or labels.
+
+    SDV takes amounts as text only as categories, whose rare values could not be sampled. So
+    categories that spell quantities and seldom repeat are read as quantities too.
+    """
+    if sdtype == "boolean" or (sdtype != "datetime" and _is_plain(column)):
         return None
-    placeholders = find_placeholders(column)
-    numbers = column.mask(column.isin(placeholders)) if len(placeholders) else column
-    text: Format | None = TextNumberFormat.learn(numbers) or TimeOfDayFormat.learn(numbers)
-    if text is None:
+    if sdtype not in ("numerical", "datetime"):
+        with suppress(AmbiguousDatesError):
+            found = find_quantities(column)
+            return found if found and found.is_usable and not found.could_be_labels else None
         return None
-    cells = text.read(numbers)
-    is_code = isinstance(text, TextNumberFormat) and text.looks_like_code(cells)
-    counts = pd.Series(cells).value_counts()
-    # Whole numbers may be text only because of the placeholders. Codes would repeat.
-    is_code = is_code and (not len(placeholders) or counts.median() >= 2)
-    is_price_list = len(counts) <= MAX_CLASSES and counts.median() >= 2
-    is_label = is_code or is_price_list or isinstance(column.dtype, pd.CategoricalDtype)
-    if is_label and sdtype != "numerical":
-        return None
-    if len(placeholders):
-        text = FormatWithPlaceholders.around(text, cells, placeholders)
-        cells = text.read(column)
-    return text, cells
+    found = find_quantities(column, sdtype, pattern)
+    if found and found.is_usable and (column.dtype.kind not in "iuf" or not found.misfits.any()):
+        return found
+    others = (found.values[found.misfits] if found else distinct(column)[1])[:3].tolist()
+    if sdtype == "numerical":
+        raise ValueError(
+            f"it is numerical in the metadata, but holds {others}, which are not spelled as "
+            "numbers of one kind. Convert it with pandas.to_numeric, or make it categorical"
+        )
+    raise ValueError(
+        f"no one spelling reads all of its dates, such as {others}. Convert it with "
+        "pandas.to_datetime, or give its 'datetime_format' in the metadata"
+    )
+
+
+def _is_plain(column: pd.Series) -> bool:
+    if column.dtype.kind in "iufb":
+        return True
+    stored_as = column.dtype == object and pd.api.types.infer_dtype(column)
+    return stored_as in ("integer", "floating", "mixed-integer-float") or column.isna().all()
+
+
+def _finite(cells: Floats) -> Floats:
+    if np.isinf(cells).any():
+        raise ValueError("it holds infinite values. Replace them, with NaN if unknown")
+    return cells
