@@ -1,4 +1,5 @@
 import pytest
+import torch
 from tables import customers, describe
 
 from sdv_bitshift import SGNSynthesizer, TRBDSynthesizer, TSTRReport, tune, tune_learner
@@ -88,3 +89,19 @@ def test_a_tuned_learner_serves_the_report(learner):
     report = TSTRReport("spend", best)
     report.generate(TABLE, TABLE, METADATA, customers(300, seed=1), verbose=False)
     assert report.get_score() == 1
+
+
+@pytest.mark.parametrize("allocate", [bytearray, torch.empty])
+def test_a_trial_that_runs_out_of_memory_fails_alone(allocate):
+    class Greedy(TRBDSynthesizer):
+        def fit(self, data):
+            allocate(2**60 * (self.steps == 1))
+            super().fit(data)
+
+    study = tune(
+        TABLE, METADATA, "plan", Greedy(METADATA, steps=1), n_trials=2, verbose=False
+    ).study
+    assert [trial.user_attrs.get("refused") for trial in study.trials] == [
+        "It ran out of memory.",
+        None,
+    ]

@@ -3,12 +3,13 @@
 import os
 from dataclasses import dataclass
 from html import escape
-from pathlib import Path
 
 import pandas as pd
 import plotly.express as px
 from plotly.graph_objects import Bar, Figure, Scatter
 from plotly.subplots import make_subplots
+
+from sdv_bitshift.saving.files import replacing
 
 REAL = "Real"
 SCORES = {
@@ -115,7 +116,8 @@ class Comparison:
             f"<h2>Scores</h2>{scores}<h2>Quality against time</h2>{times}"
             f'<h2>Columns</h2><div class="columns">{"".join(shapes)}</div></html>'
         )
-        Path(filepath).write_text(page, encoding="utf-8")
+        with replacing(filepath) as path:
+            path.write_text(page, encoding="utf-8")
 
     def __repr__(self) -> str:
         scores = self._scores.drop(columns="Note").T.rename_axis(columns=None)

@@ -1,6 +1,7 @@
 """Search the settings of a synthesizer, or of a learner, with Optuna."""
 
 import copy
+import re
 import time
 from collections.abc import Callable
 from importlib import import_module
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 from sdv.metadata import Metadata
 from tqdm.auto import tqdm
 
@@ -196,7 +198,7 @@ class _Search(NamedTuple):
         bar = tqdm(initial=n_done, total=self.n_trials, desc="Tuning", disable=not self.verbose)
         with bar:
             for _ in range(n_done, self.n_trials):
-                if isinstance(value := score(trial := study.ask()), str):
+                if isinstance(value := _unless_out_of_memory(score, trial := study.ask()), str):
                     trial.set_user_attr("refused", value)
                     study.tell(trial, state=states.PRUNED)
                 else:
@@ -209,6 +211,19 @@ class _Search(NamedTuple):
             reasons = {trial.user_attrs.get("refused") for trial in study.trials} - {None}
             raise ValueError(f"Every trial was refused. {' '.join(sorted(reasons))}")
         return study
+
+
+def _unless_out_of_memory(score: Callable[[Any], float | str], trial: Any) -> float | str:
+    try:
+        return score(trial)
+    except (MemoryError, RuntimeError) as error:
+        # On a CPU, torch raises a plain RuntimeError.
+        is_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        if not (
+            is_memory or re.search("allocate memory|out of memory|not enough memory", str(error))
+        ):
+            raise
+        return "It ran out of memory."
 
 
 def _template(synthesizer: Any, metadata: Metadata, target: str, seed: int) -> Any:

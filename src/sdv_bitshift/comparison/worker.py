@@ -1,11 +1,12 @@
 """Fit and sample one synthesizer. Runs as a process of its own, so that it can be stopped."""
 
+import os
 import pickle
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import ctgan.synthesizers.ctgan
@@ -14,20 +15,32 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from sdv_bitshift.comparison.running import kill_family
+
 _TRAINING_SHARE = 0.8
 
 
-def main(folder: Path) -> None:
-    synthesizer, data, seconds, seed = pickle.loads((folder / "job").read_bytes())
-    # SDV's own synthesizers take no seed, and train on the global generators.
-    np.random.seed(seed)  # noqa: NPY002
-    torch.manual_seed(seed)
-    (folder / "started").touch()
-    try:
-        outcome = _run(synthesizer, data, _TRAINING_SHARE * seconds)
-    except Exception as error:
-        outcome = {"note": "Failed: " + traceback.format_exception_only(error)[-1].strip()}
-    (folder / "outcome").write_bytes(pickle.dumps(outcome))
+def main() -> None:
+    """The job comes on standard input. Standard output takes one byte, and then the outcome."""
+    with open(os.dup(sys.stdout.fileno()), "wb") as output:
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # What a synthesizer prints is a log.
+        job = pickle.load(sys.stdin.buffer)
+        threading.Thread(target=_end_with_parent, daemon=True).start()
+        synthesizer, data, seconds, seed = pickle.loads(job)
+        # SDV's own synthesizers take no seed, and train on the global generators.
+        np.random.seed(seed)  # noqa: NPY002
+        torch.manual_seed(seed)
+        os.write(output.fileno(), b".")
+        try:
+            outcome = _run(synthesizer, data, _TRAINING_SHARE * seconds)
+        except Exception as error:
+            outcome = {"note": "Failed: " + traceback.format_exception_only(error)[-1].strip()}
+        pickle.dump(outcome, output)
+
+
+def _end_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)  # It returns when the parent ends, however that happens.
+    kill_family(os.getpid())
 
 
 def _run(synthesizer: Any, data: dict[str, Any], training_seconds: float) -> dict[str, Any]:
@@ -59,4 +72,4 @@ def _run(synthesizer: Any, data: dict[str, Any], training_seconds: float) -> dic
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

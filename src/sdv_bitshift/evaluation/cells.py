@@ -10,6 +10,7 @@ import pandas as pd
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.table.codes import join_all
 from sdv_bitshift.table.formats.categories import Categories
+from sdv_bitshift.table.formats.made_up.kinds import recognise
 from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES, naming_column, read_quantities
 
 
@@ -31,7 +32,7 @@ class Cells:
         synthetic: Sequence[pd.DataFrame],
         columns: Mapping[str, dict[str, Any]],
     ) -> "Cells":
-        judged = {name: c for name, c in columns.items() if c["sdtype"] in MODELLED_SDTYPES}
+        judged = {name: c for name, c in columns.items() if _is_judged(real.get(name), c["sdtype"])}
         if not judged:
             raise ValueError("There is nothing to judge: every column is a key or PII.")
         tables = [real, holdout, *synthetic]
@@ -68,6 +69,12 @@ def row_numbers(*tables: pd.DataFrame) -> list[Ints]:
 def are_found(rows: pd.DataFrame, known: pd.DataFrame) -> Flags:
     asked, present = row_numbers(rows, known)
     return np.isin(asked, present)
+
+
+def _is_judged(column: pd.Series | None, sdtype: str) -> bool:
+    """Names and text are made up, whatever the metadata calls them. Codes may be public."""
+    is_label = column is not None and sdtype in ("categorical", "ordinal")
+    return recognise(column) in (None, "code") if is_label else sdtype in MODELLED_SDTYPES
 
 
 def _read(

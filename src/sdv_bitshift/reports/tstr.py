@@ -2,6 +2,7 @@
 
 import datetime
 import html
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -17,6 +18,7 @@ from sdv_bitshift.evaluation.cells import Cells
 from sdv_bitshift.evaluation.learners import check_learner
 from sdv_bitshift.evaluation.resemblance import coverage, overlap_note
 from sdv_bitshift.evaluation.utility import UtilityJudge
+from sdv_bitshift.saving.files import replacing
 from sdv_bitshift.saving.versions import FORMAT_VERSION, migrate
 
 Tables: TypeAlias = pd.DataFrame | Mapping[str, pd.DataFrame]
@@ -135,6 +137,11 @@ class TSTRReport(BaseReport):
         title = f"Predicting {html.escape(self.target)} in held-out real rows"
         return figure.update_layout(title=title, legend_title="Trained on", yaxis_title=None)
 
+    def save(self, filepath: str | os.PathLike[str]) -> None:
+        """Save for ``TSTRReport.load``. An earlier file is replaced only when done."""
+        with replacing(filepath) as path:
+            super().save(path)
+
     def __getstate__(self) -> dict[str, Any]:
         attributes = dict(self.__dict__)
         details = {
@@ -162,7 +169,8 @@ def _only_table_of(metadata: Any) -> tuple[str, dict[str, dict[str, Any]]]:
 def _frame(data: Tables, name: str) -> pd.DataFrame:
     table = next(iter(data.values())) if isinstance(data, Mapping) and len(data) == 1 else data
     if not isinstance(table, pd.DataFrame):
+        advice = " Call its to_pandas()." * hasattr(table, "to_pandas")
         raise TypeError(
-            f"Expected a DataFrame, or {{{name!r}: DataFrame}}, not {type(data).__name__}."
+            f"Expected a pandas DataFrame, or {{{name!r}: DataFrame}}, not {type(data)}.{advice}"
         )
-    return table
+    return table.rename(columns=str)
