@@ -164,6 +164,8 @@ def test_coordinates_stay_near_their_towns():
         ("a;b;c\n" + "1;x;2\n" * 5, "sep=';'"),
         ("a;b;c\n" + "1,5;x;2,5\n" * 5, "sep=';'"),
         ("a\tb\n" + "1\tx\n" * 5, r"sep='\\t'"),
+        ("sep=,\na,b,c\n" + "1,x,2\n" * 5, "skiprows=1"),
+        (",,,\n,a,b,c\n" + ",1,x,2\n" * 5, "header=1"),
         ("Sales 2024,,\n,,\na,b,c\n" + "1,x,2\n" * 5, "header=2"),
     ],
 )

@@ -125,26 +125,33 @@ def _problem(name: str, column: pd.Series) -> str | None:
 
 def _misread_file(table: pd.DataFrame) -> str | None:
     """pandas' defaults read some files without an error, but not as the table that they hold."""
-    titles = [str(name) for name in table.columns]
-    n_unnamed = sum(title.startswith("Unnamed: ") for title in titles)
-    first_rows = table.head(_HEADER_ROWS)
-    if n_unnamed >= max(2, len(titles) / 2):
-        is_header = first_rows.map(lambda cell: isinstance(cell, str)).sum(axis=1) >= n_unnamed
+    first_rows, first_title = table.head(_HEADER_ROWS), str(table.columns[0])
+    for separator in ";\t|" if table.shape[1] < 3 else "":
+        # Commas in the lines make pandas split them, and take the first parts for an index.
+        lines = (" ".join(map(str, line)) for line in first_rows.itertuples())
+        if separator in first_title and all(separator in line for line in lines):
+            return (
+                f"The column {first_title!r} holds whole lines of a file. "
+                f"Read it with pandas.read_csv(path, sep={separator!r})."
+            )
+    # Under a line with fewer cells, pandas makes the first columns an index without a name.
+    label = table.index[0] if table.index.nlevels > 1 else (table.index[0],)
+    is_short = len(label) > table.shape[1] or str(table.columns[-1]).startswith("Unnamed: ")
+    is_text = all(isinstance(cell, str) for cell in (*label, *table.iloc[0, :_HEADER_ROWS]))
+    if is_short and is_text and not any(table.index.names):
+        return (
+            f"The columns are in the index, so {first_title!r} may be a title above the file's "
+            "header. Read it with skiprows=1, or call reset_index()."
+        )
+    filled = first_rows.dropna(axis="columns", how="all")
+    n_unnamed = sum(str(name).startswith("Unnamed: ") for name in filled)
+    if n_unnamed >= max(2, filled.shape[1] / 2):
+        is_header = filled.map(lambda cell: isinstance(cell, str)).sum(axis=1) >= n_unnamed
         if is_header.any():
             return (
-                f"{n_unnamed} of {len(titles)} columns have no name, so the file may have a title "
-                f"above its header. Read it with header={is_header.to_numpy().argmax() + 1}, "
+                f"{n_unnamed} of {table.shape[1]} columns have no name, so the file may have a "
+                f"title above its header. Read it with header={is_header.to_numpy().argmax() + 1}, "
                 "or name the columns."
-            )
-    for separator in ";\t|":
-        # Commas in the lines make pandas split them, and take the first parts for an index.
-        lines = first_rows.itertuples() if separator in titles[0] and len(titles) < 3 else []
-        if (texts := [" ".join(map(str, line)) for line in lines]) and all(
-            separator in t for t in texts
-        ):
-            return (
-                f"The column {titles[0]!r} holds whole lines of a file. "
-                f"Read it with pandas.read_csv(path, sep={separator!r})."
             )
     return None
 

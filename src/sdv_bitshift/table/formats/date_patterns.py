@@ -107,7 +107,7 @@ def _orders(lengths: list[int], literals: list[str], *, has_month: bool) -> Iter
         yield from ([pattern] for pattern in _UNSEPARATED.get(lengths[0], []))
     elif len(lengths) == 2 and sorted(lengths) in ([2, 4], [1, 4]) and literals[1] in "-/年":
         yield ["%Y", "%m"] if lengths[0] == 4 else ["%m", "%Y"]
-    elif len(lengths) == 3 and (literals[1] == literals[2] or not literals[1].isascii()):
+    elif len(lengths) == 3 and (literals[1] == literals[2] != ", " or not literals[1].isascii()):
         if last and max(lengths[:2]) <= 2:
             yield from (["%d", "%m", last], ["%m", "%d", last])
         if first and max(lengths[1:]) <= 2:
