@@ -13,6 +13,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "ignore:Too few identities hold some values")
     if precision := config.getoption("--precision"):
         import torch
 

@@ -32,9 +32,9 @@ def fitted(table, metadata=None, cls=TRBDSynthesizer, **options):
     return synthesizer
 
 
-def layout_of(table, owners=(), ignored=()):
+def layout_of(table, owners=(), ignored=(), public=()):
     specs = {name: ColumnSpec(sdtype_of(table[name])) for name in table}
-    return learn_layout(table, specs, list(owners), ignored, np.random.default_rng(0))[0]
+    return learn_layout(table, specs, list(owners), ignored, public, np.random.default_rng(0))[0]
 
 
 def rules_of(table, **options):

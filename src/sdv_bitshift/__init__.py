@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from sdv_bitshift.synthesizers.detection import detect_metadata
     from sdv_bitshift.synthesizers.sgn import SGNSynthesizer
     from sdv_bitshift.synthesizers.trbd import TRBDSynthesizer
+    from sdv_bitshift.synthesizers.withheld import WithheldWarning
     from sdv_bitshift.transformers.resbit import ResBitEncoder
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "SGNSynthesizer",
     "TRBDSynthesizer",
     "TSTRReport",
+    "WithheldWarning",
     "compare",
     "detect_metadata",
     "tune",
@@ -32,6 +34,7 @@ _HOMES = {
     "SGNSynthesizer": "synthesizers.sgn",
     "TRBDSynthesizer": "synthesizers.trbd",
     "TSTRReport": "reports.tstr",
+    "WithheldWarning": "synthesizers.withheld",
     "compare": "comparison.compare",
     "detect_metadata": "synthesizers.detection",
     "tune": "comparison.tuning",

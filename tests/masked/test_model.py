@@ -26,7 +26,7 @@ CPU = Hardware(torch.device("cpu"), torch.float32)
 def untrained(table, hardware=CPU, depth=1):
     rng = np.random.default_rng(0)
     specs = {name: ColumnSpec(sdtype_of(table[name])) for name in table}
-    layout, rows = learn_layout(table, specs, [], [], rng)
+    layout, rows = learn_layout(table, specs, [], [], [], rng)
     plan = Plan(layout, choose_order(layout), MixtureHead())
     n_features, prior = plan.feature_starts[-1], plan.prior_outputs()
     network = Network.untrained(n_features, prior, 16, depth, hardware, rng)

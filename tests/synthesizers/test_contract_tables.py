@@ -1,11 +1,12 @@
 """Any table that a user holds comes back with its columns, order, dtypes and kinds of value."""
 
 import datetime
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
-from columns import CATEGORIES, COLUMNS, DAYS, FLOATS, LABELS, TIMES, N, gappy
+from columns import CATEGORIES, COLUMNS, DAYS, FLOATS, LABELS, QUANTITIES, TIMES, N, gappy
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sdv.errors import (
@@ -49,6 +50,7 @@ def assert_plausible(name, sampled, real):
 @pytest.mark.parametrize("name", COLUMNS)
 def test_each_kind_of_column(fit, keeps_shares, name):
     real = COLUMNS[name]
+    fit = partial(fit, public_columns=["x"] * (name == "unique"))
     sampled = sample_like(fit, pd.DataFrame({"x": real, "y": FLOATS[::-1].to_numpy()}))["x"]
     assert_plausible(name, sampled, real)
     assert set(map(type, sampled.dropna())) == set(map(type, real.dropna()))
@@ -60,11 +62,16 @@ def test_each_kind_of_column(fit, keeps_shares, name):
 @settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(
     names=st.lists(st.sampled_from(list(COLUMNS)), min_size=1, max_size=6, unique=True),
-    rows=st.lists(st.integers(0, N - 1), min_size=1, max_size=9) | st.just([*range(N)] * 2),
+    rows=st.lists(st.integers(0, N - 1), min_size=10, max_size=30, unique=True)
+    | st.just([*range(N)] * 2),
 )
 def test_generated_tables(fit, names, rows):
     table = pd.DataFrame({name: COLUMNS[name] for name in names}).iloc[rows]
-    sampled = sample_like(fit, table, describe(table, mixed="categorical"), n_rows=50)
+    # So few rows keep their categories only if those are public.
+    public = [name for name in names if name not in QUANTITIES]
+    table["y"] = FLOATS
+    metadata = describe(table, mixed="categorical")
+    sampled = sample_like(partial(fit, public_columns=public), table, metadata, n_rows=50)
     for name in names:
         assert_plausible(name, sampled[name], table[name])
 
@@ -195,12 +202,12 @@ def test_a_vast_table_is_thinned_but_keeps_every_category_and_is_checked_whole(f
     monkeypatch.setattr("sdv_bitshift.synthesizers.thinning.ENOUGH_ROWS", 1_000)
     table = customers(8_000).set_axis([0] * 8_000)
     table.iloc[[10, 20, 30], 0] = ["rare", "rarer", None]
-    synthesizer = fit(table, detect(table))
+    synthesizer = fit(table, detect(table), public_columns=["plan"])
     assert 1_000 <= synthesizer._model.layout.n_rows < 1_100
     known = table[["plan"]].iloc[[10, 20]]
     pd.testing.assert_frame_equal(synthesizer.sample_remaining_columns(known)["t"][["plan"]], known)
     long_tailed = table.assign(plan=np.arange(8_000) // 2).astype({"plan": str})
-    assert fit(long_tailed, epochs=1)._model.layout.n_rows > 7_000
+    assert fit(long_tailed, epochs=1, public_columns=["plan"])._model.layout.n_rows > 7_000
     table.iloc[77, 1] = 500
     with pytest.raises(InvalidDataError, match="'age'"):
         synthesizer.fit(table)
@@ -253,7 +260,7 @@ def test_use_before_fit_or_with_another_table_name_is_refused():
 @pytest.mark.parametrize("name", COLUMNS)
 def test_each_kind_of_column_can_be_given(fit, name):
     table = pd.DataFrame({"x": COLUMNS[name], "y": FLOATS[::-1].to_numpy()})
-    synthesizer, known = fit(table), table[["x"]][:12]
+    synthesizer, known = fit(table, public_columns=["x"] * (name == "unique")), table[["x"]][:12]
     singles = [Condition({"x": value}) for value in known["x"]]
     for sampled in (
         synthesizer.sample_remaining_columns(known),

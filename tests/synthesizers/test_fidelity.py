@@ -59,12 +59,13 @@ def test_conditions_on_effects_give_the_causes_by_bayes_rule(synthesizer, values
     np.testing.assert_allclose(shares, posterior / posterior.sum(), atol=0.05)
 
 
-def test_an_unlinked_column_keeps_its_long_tail():
+def test_an_unlinked_public_column_keeps_its_long_tail():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(
         {"word": (rng.zipf(1.2, 10_000) % 10**6).astype(str), "x": rng.random(10_000)}
     )
-    counts = [rows["word"].value_counts() for rows in (table, fitted(table).sample(10_000)["t"])]
+    sampled = fitted(table, public_columns=["word"]).sample(10_000)["t"]
+    counts = [rows["word"].value_counts() for rows in (table, sampled)]
     assert len(counts[0]) > 2_000
     assert counts[0].sub(counts[1], fill_value=0).abs().sum() / 2 < 200
 

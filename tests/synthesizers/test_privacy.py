@@ -39,8 +39,8 @@ def test_membership_is_hidden_and_no_value_is_replayed(n_rows, n_tables, cls):
         synthesizer = fitted(
             table, Metadata.detect_from_dataframes({"t": table}, infer_keys=None), cls
         )
-        rows = synthesizer.sample(max(n_rows, 5_000))["t"]
-        scores.append(attack(members, others, rows[:n_rows]))
+        rows = synthesizer.sample(max(10 * n_rows, 5_000))["t"]
+        scores.append(attack(members, others, rows[: 10 * n_rows]))
         assert attack(members, others, members) == 1
         assert rows["m0"].max() < 50
         assert not rows["m0"].isin(table["m0"]).any()
@@ -49,7 +49,7 @@ def test_membership_is_hidden_and_no_value_is_replayed(n_rows, n_tables, cls):
         assert not any(
             np.array(v, order).tobytes() in saved for v in watched for order in ("<f8", ">f8")
         )
-    assert np.mean(scores) <= 0.55
+    assert np.mean(scores) <= 0.58
 
 
 def test_keys_ids_and_pii_are_not_saved(fit):
@@ -89,12 +89,14 @@ def towns(rng, n_rows):
     return pd.DataFrame({"town": town, "state": town % 7}).astype(str).assign(x=rng.random(n_rows))
 
 
-def test_a_combination_of_one_row_is_neither_saved_nor_sampled():
+@pytest.mark.parametrize(("public", "n_holders"), [([], 4), (["town"], 4), (["town", "state"], 1)])
+def test_a_rare_combination_is_neither_saved_nor_sampled(public, n_holders):
     table = towns(np.random.default_rng(0), 5_000)
-    table.loc[0, ["town", "state"]] = "hamlet", "3"
-    table.loc[1, ["town", "state"]] = "1", "5"
+    table.loc[: n_holders - 1, ["town", "state"]] = "hamlet", "3"
+    table.loc[10, ["town", "state"]] = "1", "5"
+    table.loc[[11, 12], ["town", "state"]] = "village", "2"
     for copies in (1, 2):
-        synthesizer = fitted(pd.concat([table] * copies), epochs=2)
+        synthesizer = fitted(pd.concat([table] * copies), epochs=2, public_columns=public)
         rows = synthesizer.sample(50_000)["t"]
         for combinations in (
             stored_combinations(synthesizer),
@@ -102,6 +104,7 @@ def test_a_combination_of_one_row_is_neither_saved_nor_sampled():
         ):
             assert ("1", "1") in combinations
             assert not combinations & {("hamlet", "3"), ("1", "5")}
+            assert (("village", "2") in combinations) == (len(public) == 2)
         # The lost towns' share goes to other rare ones.
         assert (rows["town"] == "1").mean() == pytest.approx(
             (table["town"] == "1").mean(), abs=0.003

@@ -66,14 +66,14 @@ def test_real_values_of_any_columns_are_kept_and_so_are_the_rules(synthesizer, c
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ({"town": "N0", "region": "S"}, "'town': 'N0', 'region': 'S'.*impossible"),
+        ({"town": "N0", "region": "S"}, "impossible.*town, region are linked"),
         ({"town": "Atlantis"}, "'town'.*Atlantis"),
         ({"net": None}, "'net'"),
         ({"month": 2.5}, "'month'"),
         ({"paid": "no"}, "'paid'"),
-        ({"paid": False, "tip": 0.5}, "'paid': False.*impossible"),
+        ({"paid": False, "tip": 0.5}, "impossible.*paid tells when tip"),
         ({"ordered": "2020-05-05", "shipped": "2020-01-01"}, "ordered <= shipped"),
-        ({"month": 2, "day": 31}, "'month': 2, 'day': 31.*impossible"),
+        ({"month": 2, "day": 31}, r"'month', 'day'\].*impossible"),
         ({"nobody": 1}, "nobody"),
     ],
 )
@@ -127,6 +127,6 @@ def test_conditions_from_real_rows_pass_even_where_their_combination_is_rare():
     rng = np.random.default_rng(0)
     town = np.append(rng.integers(0, 100, 2_940), np.arange(100, 160))
     table = pd.DataFrame({"town": town, "state": town % 7}).astype(str).assign(x=rng.random(3_000))
-    with pytest.warns(UserWarning, match="60 of 3000 conditions"):
+    with pytest.warns(UserWarning, match="60 of 3000 conditions, the first at index 2940,.*linked"):
         rows = fitted(table, epochs=1).sample_remaining_columns(table[["town", "state"]])["t"]
     pd.testing.assert_frame_equal(rows[["town", "state"]], table[["town", "state"]])

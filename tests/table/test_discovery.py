@@ -86,12 +86,12 @@ def test_a_rare_class_is_not_swallowed_by_a_link(rng):
     assert rules_of(table) == {}
 
 
-def test_rare_categories_leave_no_statistics(rng):
+def test_rare_public_categories_leave_no_statistics(rng):
     shop = np.append(rng.integers(0, 300, 10_000), [300] * 4 + [301] * 4)
     table = pd.DataFrame({"shop": [f"{s:03}" for s in shop], "x": rng.normal(shop % 7, 1)})
     table.loc[shop == 300, "x"] += 50
     table.loc[shop == 301, "x"] -= 50
-    codec = layout_of(table).codecs[0]
+    codec = layout_of(table, public=["shop"]).codecs[0]
     assert not np.allclose(codec.profiles[0], codec.profiles[6], atol=0.1)
     np.testing.assert_array_equal(codec.profiles[300], codec.profiles[301])
     assert codec.class_of_value[300] == codec.class_of_value[301]

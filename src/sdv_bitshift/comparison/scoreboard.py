@@ -38,7 +38,7 @@ def score_runs(
         column_specs(judged, columns, {}, rounding=True),
         list(find_owners(real, columns, None).values()),
     )
-    layout, _ = learn_layout(judged, specs, owners, [], np.random.default_rng(seed))
+    layout, _ = learn_layout(judged, specs, owners, [], list(judged), np.random.default_rng(seed))
     judge = None if target is None else UtilityJudge(cells, target, learner, seed)
 
     # One half of the held-out rows stands in for a perfect synthesizer, judged by the other.

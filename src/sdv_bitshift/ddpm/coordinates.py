@@ -25,8 +25,10 @@ class Bits:
         self._thresholds, self.width = ndtri((1 - ones).clip(0, 1)), len(ones)
 
     def encode(self, cells: Floats) -> Floats:
-        bits = resbit.encode(find_indices(self._values, cells), len(self._values))
-        return (2.0 * bits - 1) * self._limit
+        """NaN for a category that was withheld."""
+        indices = find_indices(self._values, cells)
+        bits = resbit.encode(indices.clip(min=0), len(self._values))
+        return np.where(indices[:, None] < 0, np.nan, (2.0 * bits - 1) * self._limit)
 
     def decode(self, coordinates: Floats) -> Floats:
         return self._values[resbit.decode(coordinates > self._thresholds, len(self._values))]
@@ -43,7 +45,7 @@ class Quantiles:
 
     def encode(self, cells: Floats) -> Floats:
         codec, limit, missing = self._codec, self._limit, np.isnan(cells)
-        scores = ndtri(codec.ranks(cells)).clip(-limit, limit)
+        scores = ndtri(codec.ranks(cells).clip(max=1)).clip(-limit, limit)
         ends = [missing, cells <= codec.lows[0], cells >= codec.highs[-1]]
         scores = np.select(ends, [0, -limit, limit], scores)
         return np.column_stack([scores, self._missing.encode(missing * 1.0)])[:, : self.width]

@@ -117,7 +117,7 @@ class Conditionals:
         """The probability of each row's class in a known field, given its other known fields."""
         self.reveal(hidden := hidden.clone(), field, cells, -1)
         probabilities = class_probabilities(self.distributions(hidden, field))
-        classes = self.hardware.tensor(self.plan.layout.codecs[field].classes(cells))
+        classes = self.hardware.tensor(self.plan.layout.codecs[field].classes(cells).clip(min=0))
         return probabilities.gather(1, classes[:, None])[:, 0].cpu().numpy()
 
     def distributions(self, hidden: Tensor, field: int) -> Iterator[Distribution]:

@@ -55,9 +55,15 @@ class Plan:
         self.feature_starts = np.cumsum([0, *widths])
 
     def features(self, field: int, cells: Floats) -> Features:
-        """A 1 that says the field is known, then its codec's features."""
+        """A 1 that says the field is known, then its codec's features.
+
+        A column's category that was withheld reads as masked.
+        """
         described = self.layout.codecs[field].features(cells)
-        return np.hstack([np.ones((len(cells), 1), dtype=np.float32), described])
+        is_known = np.ones(len(cells), dtype=np.float32)
+        if field in self.layout.categories and field not in self.layout.combinations:
+            is_known[self.layout.codecs[field].classes(cells) < 0] = 0
+        return np.hstack([is_known[:, None], described])
 
     def revealed_with(self, field: int) -> list[int]:
         combination = self.layout.combinations.get(field)

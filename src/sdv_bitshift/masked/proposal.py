@@ -87,8 +87,9 @@ class Proposal:
         codec = self._layout.codecs[field]
         if field in self._conditionals.plan.outputs:
             probabilities = self._conditionals.probability_of(self.hidden, field, self.cells[field])
-            self.valid &= (
-                probabilities > _LEAST_LIFT * codec.class_shares[codec.classes(self.cells[field])]
+            classes = codec.classes(self.cells[field])
+            self.valid &= (probabilities > _LEAST_LIFT * codec.class_shares[classes]) | (
+                classes < 0
             )
 
     def _draw(self, field: int, rows: Ints, distributions: Iterable[Distribution]) -> None:

@@ -5,70 +5,70 @@ too, about as often as the training rows did. Any more are a mistake.
 """
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
+import pandas as pd
 
 from sdv_bitshift.arrays import Flags, Floats
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.rules.links import Link
+from sdv_bitshift.table.rules.rule import Rule
 
 
 def find_unlawful(layout: Layout, given: Mapping[int, Floats], n_rows: int) -> Flags:
-    """The rows whose given values break a link or rule. Raises if there are too many."""
-    unlawful = np.zeros(n_rows, dtype=bool)
-    for rule in layout.all_rules:
-        indices = [index for index, column in enumerate(rule.columns) if column in given]
-        if not indices:
-            continue
-        columns = [rule.columns[index] for index in indices]
-        cells = np.stack([given[column] for column in columns])
-        if isinstance(rule, Link):
-            broken = rule.match(cells, indices)[1] < 0
-        elif columns == rule.columns:
-            broken = ~rule.holds(cells)
-        else:
-            continue
-        if broken.any() and not layout.could_be_real([rule], broken):
-            name = rule.name(layout.names)
-            why = (
-                "fewer than two training rows have them"
-                if isinstance(rule, Link)
-                else "they break it"
-            )
+    """The rows whose given values break a link or rule."""
+    return np.any(
+        [np.zeros(n_rows, dtype=bool), *(rows for _, rows in _breaches(layout, given))], 0
+    )
+
+
+def check_given(layout: Layout, given: Mapping[int, Floats], index: pd.Index) -> None:
+    """Warn of the rows that break a link or rule, or raise if there are too many.
+
+    The rows may be real records, so they are named by their ``index``, and not by their values.
+    """
+    for rule, broken in _breaches(layout, given):
+        name, first = rule.name(layout.names), index[broken].tolist()[0]
+        which = f"{broken.sum()} of {len(broken)} conditions, the first at index {first!r},"
+        if not layout.could_be_real([rule], broken):
+            why = ": too few training rows have those values together" * isinstance(rule, Link)
             raise ValueError(
-                f"The values {_example(layout, given, columns, broken)} are impossible under the "
-                f"learned rule {name!r}: {why}. To allow them, fit with ignore_rules=[{name!r}]."
+                f"{which} are impossible under the learned rule {name!r}{why}. "
+                f"To allow them, fit with ignore_rules=[{name!r}]."
             )
-        unlawful |= broken
-    return unlawful
+        warnings.warn(
+            f"{which} break the learned rule {name!r}, as a few real rows do. "
+            "Those rows keep the given values.",
+            stacklevel=2,
+        )
 
 
-def accept_unlawful(layout: Layout, given: Mapping[int, Floats], unlawful: Flags) -> None:
+def accept_incomplete(layout: Layout, given: Mapping[int, Floats], failed: Flags) -> None:
     """Warn of the rows that could not be completed lawfully, or raise if there are too many."""
+    advice = "See get_learned_rules(), and drop some with 'ignore_rules'."
     if not given:
-        raise ValueError(
-            "Some rows could not be made to keep all the learned rules at once. "
-            "See get_learned_rules(), and drop some with 'ignore_rules'."
-        )
-    example = _example(layout, given, given, unlawful)
-    if not layout.could_be_real(layout.all_rules, unlawful):
-        raise ValueError(
-            f"The values {example} are impossible together: no row with them keeps the learned "
-            "rules. See get_learned_rules(), and drop some with 'ignore_rules'."
-        )
+        raise ValueError(f"Some rows could not be made to keep all the learned rules. {advice}")
+    names = [layout.names[column] for column in given]
+    which = f"The values of {names} in {failed.sum()} of {len(failed)} conditions"
+    if not layout.could_be_real(layout.all_rules, failed):
+        raise ValueError(f"{which} are impossible: no row with them keeps the rules. {advice}")
     warnings.warn(
-        f"{unlawful.sum()} of {len(unlawful)} conditions, such as {example}, break a learned link "
-        "or rule, as a few real rows do. Those rows keep the given values.",
+        f"{which} fit no row that keeps all the learned rules, as those of a few real rows do. "
+        "Those rows keep the given values.",
         stacklevel=2,
     )
 
 
-def _example(
-    layout: Layout, given: Mapping[int, Floats], columns: Iterable[int], rows: Flags
-) -> dict[str, object]:
-    first = [rows.argmax()]
-    return {
-        layout.names[c]: layout.columns[c].format.write(given[c][first]).tolist()[0]
-        for c in columns
-    }
+def _breaches(layout: Layout, given: Mapping[int, Floats]) -> Iterator[tuple[Rule, Flags]]:
+    for rule in layout.all_rules:
+        indices = [index for index, column in enumerate(rule.columns) if column in given]
+        cells = np.array([given[rule.columns[index]] for index in indices])
+        if isinstance(rule, Link) and indices:
+            broken = rule.match(cells, indices)[1] < 0
+        elif len(indices) == len(rule.columns):
+            broken = ~rule.holds(cells)
+        else:
+            continue
+        if broken.any():
+            yield rule, broken

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
-from sdv_bitshift.sampling.conditions import accept_unlawful, find_unlawful
+from sdv_bitshift.sampling.conditions import accept_incomplete, find_unlawful
 from sdv_bitshift.table.layout import Layout
 
 _MAX_BATCH_ROWS, _MAX_BATCH_CELLS = 400_000, 20_000_000
@@ -17,6 +17,7 @@ MIN_RETRY_ROWS = 2_000
 _STRICT_ROUNDS = 4
 """With four times the copies in each, a row has had 85 tries by then."""
 _PATIENCE = 3
+"""Rounds in a row that complete nothing, of 2,000 tries each, before the rest are given up."""
 
 
 class Leniency(IntEnum):
@@ -76,12 +77,13 @@ def sample_cells(layout: Layout, propose: Propose, n_rows: int, given: Given) ->
     def attempt(rows: Ints, number: int) -> Flags:
         return fill(rows, Leniency.STRICT if number < _STRICT_ROUNDS else Leniency.RELAXED)
 
-    unlawful = find_unlawful(layout, given, n_rows)
+    unlawful, failed = find_unlawful(layout, given, n_rows), np.zeros(n_rows, dtype=bool)
     max_rows = min(_MAX_BATCH_ROWS, _MAX_BATCH_CELLS // len(layout.fields))
     for batch in np.array_split(np.flatnonzero(~unlawful), n_rows // max_rows + 1):
         room = max(len(batch), MIN_RETRY_ROWS)
-        unlawful[retry(batch, attempt, _STRICT_ROUNDS, room=room, patience=_PATIENCE)] = True
-    if unlawful.any():
-        accept_unlawful(layout, given, unlawful)
-        fill(np.flatnonzero(unlawful), Leniency.FORCED)
+        failed[retry(batch, attempt, _STRICT_ROUNDS, room=room, patience=_PATIENCE)] = True
+    if failed.any():
+        accept_incomplete(layout, given, failed)
+    if len(rest := np.flatnonzero(unlawful | failed)):
+        fill(rest, Leniency.FORCED)
     return cells

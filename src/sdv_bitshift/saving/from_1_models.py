@@ -82,6 +82,7 @@ def _synthesizer(old: Plain) -> Plain:
     if "_adaptation" in host:
         del host["_adaptation"], host["_source_parts"], host["_representative"]
         host["_domain"] = None
+    host |= {"public_columns": None, "_withheld_from_host": []}
     return old | {"fakers": []}
 
 

@@ -35,6 +35,8 @@ def _number_codec(old: Plain) -> Plain:
         "spread": float(1.25 * np.average(np.abs(middles - centre), weights=weights)) or 1.0,
         "n_ramps": int(min((classes[-1] + 1 + bool(n_missing)) // 4, 16)),
         "score_limit": 5.0,
+        "grids": np.zeros((1, 2)),
+        "grid_shares": np.ones((len(weights), 1)),
     }
 
 
@@ -49,7 +51,8 @@ def _layout(old: Plain) -> Plain:
         fields.append({"kind": "derived field", "equation": gap, "format": format_})
     fields += [{"kind": "combination", "link": link} for link in old["links"]]
     fields = [field | {"codec": codec} for field, codec in zip(fields, old["codecs"], strict=True)]
-    return {name: old[name] for name in ("kind", "rules", "implied", "n_rows")} | {"fields": fields}
+    added = {"fields": fields, "withheld": []}
+    return {name: old[name] for name in ("kind", "rules", "implied", "n_rows")} | added
 
 
 MIGRATION = {"category codec": _category_codec, "number codec": _number_codec, "layout": _layout}

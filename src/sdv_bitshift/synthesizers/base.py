@@ -15,7 +15,7 @@ from sdv.single_table.utils import validate_folder_path_with_table_names
 from tqdm.auto import tqdm
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
-from sdv_bitshift.sampling.conditions import find_unlawful
+from sdv_bitshift.sampling.conditions import check_given
 from sdv_bitshift.sampling.loop import MIN_RETRY_ROWS, Propose, Report, retry, sample_cells
 from sdv_bitshift.synthesizers.checks import Tables, check_argument, only_table
 from sdv_bitshift.synthesizers.conditions import (
@@ -98,7 +98,7 @@ class BaseSynthesizer(FittingSynthesizer):
     ) -> dict[str, pd.DataFrame]:
         self._sampling_host.check_can_sample()
         self._host.check_conditions(frames)
-        conditions = [self._read_conditions(frame.reset_index(drop=True)) for frame in frames]
+        conditions = [self._read_conditions(frame) for frame in frames]
         path = validate_folder_path_with_table_names(folder, [self._host.table_name])[0]
         rows = self._collect(self._batches(conditions, max_tries, batch_size), path)
         return {self._host.table_name: rows}
@@ -129,7 +129,7 @@ class BaseSynthesizer(FittingSynthesizer):
 
     def _read_conditions(self, known: pd.DataFrame) -> Conditions:
         host = self._sampling_host
-        known = cast_known(known, host.dtypes)
+        index, known = known.index, cast_known(known.reset_index(drop=True), host.dtypes)
         modelled = known.drop(columns=list(host.generators), errors="ignore")
         if modelled.empty:
             return Conditions(known)
@@ -141,7 +141,7 @@ class BaseSynthesizer(FittingSynthesizer):
         for frame in (renamed, processed):
             given |= layout.read(frame[frame.columns.intersection(layout.names)])
         direct = [n for n in modelled if n in processed and processed[n].equals(modelled[n])]
-        find_unlawful(layout, given, len(known))
+        check_given(layout, given, index)
         return Conditions(known, given, direct, [name for name in modelled if name not in direct])
 
     def _collect(self, batches: Iterator[pd.DataFrame], path: str | None) -> pd.DataFrame:
@@ -189,10 +189,10 @@ class BaseSynthesizer(FittingSynthesizer):
         if not len(pending):
             bar.update(goal - bar.n)
             return _concatenate(parts).sort_index()[list(self._column_dtypes)]
-        example = request.known.loc[pending[0]].to_dict()
+        given = list(request.known)
         raise ValueError(
             f"Unable to sample {len(pending)} of {n_wanted} rows in {max_tries} tries"
-            + (f", such as one with {example}" if example else "")
+            + (f", such as row {pending[0]} of the conditions on {given}" if given else "")
             + ". Check that the constraints allow them, or raise 'max_tries_per_batch'."
         )
 
@@ -204,7 +204,7 @@ class BaseSynthesizer(FittingSynthesizer):
             rows = self._layout.write(
                 sample_cells(self._layout, propose, len(rows), conditions.given)
             )
-        rows = conditions.impose(host.restore(rows, self._number_rows))
+        rows = conditions.impose(host.restore(rows, self._number_rows, conditions.indirect))
         return host.keep_lawful(rows) if conditions.indirect else rows
 
 

@@ -52,7 +52,11 @@ def find_owners(
         and (described["sdtype"] == "id" or described.get("pii", True))
     ]
     owners = {name + _OWNER_SUFFIX: _owners(table[name]) for name in naming}
-    return {name: own for name, own in owners.items() if _MIN_OWNERS <= own.max() + 1 < len(table)}
+    sizes = {name: owner.max() + 1 for name, owner in owners.items()}
+    repeating = [name for name, size in sizes.items() if _MIN_OWNERS <= size < len(table)]
+    # One key is enough to show that equal rows are different people.
+    keys = [name for name, size in sizes.items() if size == len(table)][: 0 if repeating else 1]
+    return {name: owners[name] for name in repeating + keys}
 
 
 def split_owners(processed: pd.DataFrame, columns: Described) -> tuple[pd.DataFrame, list[Ints]]:

@@ -10,6 +10,7 @@ import pandas as pd
 from sdv.sampling import Condition, DataFrameCondition
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.table.formats.dtypes import with_levels
 from sdv_bitshift.table.formats.reading import naming_column
 
 _NEARLY_EQUAL = 0.01
@@ -47,6 +48,8 @@ class Conditions:
             # Text from the model is already exact, and spelled as in the table.
             if name not in self.direct or column.dtype != object:
                 rows[name] = column
+            elif (is_withheld := rows[name].isna() & column.notna()).any():
+                rows[name] = rows[name].mask(is_withheld, column)
         return rows[matches]
 
 
@@ -72,7 +75,10 @@ def cast_known(known: pd.DataFrame, dtypes: Mapping[str, Any]) -> pd.DataFrame:
         with naming_column(name):
             # Any kind of missing value becomes the one that every dtype accepts.
             column = column.mask(column.isna(), None) if column.dtype == object else column
-            cast[name] = typed = column.astype(dtypes[name])
+            dtype = dtypes[name]
+            if isinstance(dtype, pd.CategoricalDtype):  # It lacks the levels that were withheld.
+                dtype = with_levels(dtype, column.dropna().unique())
+            cast[name] = typed = column.astype(dtype)
             changed = (typed.isna() != column.isna()).to_numpy()
             if typed.dtype.kind in "iub":
                 present = (typed.notna() & column.notna()).to_numpy()

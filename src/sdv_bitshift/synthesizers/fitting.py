@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -31,13 +31,17 @@ from sdv_bitshift.synthesizers.checks import (
     only_table,
     only_table_of,
 )
-from sdv_bitshift.synthesizers.columns import column_specs, find_owners, split_owners
+from sdv_bitshift.synthesizers.columns import Described, column_specs, find_owners, split_owners
 from sdv_bitshift.synthesizers.host.hooks import HostSynthesizer
+from sdv_bitshift.synthesizers.host.protection import Protection
 from sdv_bitshift.synthesizers.host.saving import pack, unpack
 from sdv_bitshift.synthesizers.host.view import Host
+from sdv_bitshift.synthesizers.withheld import warn_of, withheld_frame
 from sdv_bitshift.table.counts import RealRows
+from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.learning import learn_layout
+from sdv_bitshift.table.withholding import Withheld
 
 
 class FittingSynthesizer(HostSynthesizer):
@@ -59,6 +63,7 @@ class FittingSynthesizer(HostSynthesizer):
         learn_rules: bool,
         ignore_rules: Iterable[str] | pd.DataFrame | None,
         entity_column: str | None,
+        public_columns: Iterable[str] | None,
     ) -> None:
         only_table_of(metadata)
         check_argument("epochs", epochs, Integral, least=1)
@@ -83,7 +88,9 @@ class FittingSynthesizer(HostSynthesizer):
         self.learn_rules = learn_rules
         self.ignore_rules = _rule_names(ignore_rules)
         self.entity_column = entity_column
+        self.public_columns = _public_names(public_columns, self._host.columns)
         self._model: Any = None
+        self._withheld_from_host: list[Withheld] = []
         self._column_dtypes: dict[str, Any] = {}
         self._sampling_seed = 0
         self._n_keys = 0
@@ -119,10 +126,13 @@ class FittingSynthesizer(HostSynthesizer):
 
     def preprocess(self, data: Tables) -> dict[str, pd.DataFrame]:
         """Apply constraints and transformers. A column ``...#owner`` numbers each row's owner."""
-        table = only_table(data, self._host.table_name)
-        with self._host.fitting():
-            # Constraints align on the index, which goes wrong where it repeats.
-            processed = super().preprocess({self._host.table_name: table.reset_index(drop=True)})
+        # Constraints align on the index, which goes wrong where it repeats.
+        table = only_table(data, self._host.table_name).reset_index(drop=True)
+        protection = self._protection()
+        with self._host.fitting(), as_invalid_data():
+            table, self._withheld_from_host = protection.withhold(table)
+            processed = super().preprocess({self._host.table_name: table})
+            protection.draw_in_bounds(table)
         self._column_dtypes = table.dtypes.to_dict()
         owners = find_owners(table, self._host.columns, self.entity_column)
         return {name: rows.assign(**owners) for name, rows in processed.items()}
@@ -159,6 +169,17 @@ class FittingSynthesizer(HostSynthesizer):
         rules = self._layout.list_rules() if self._model else []
         return pd.DataFrame(rules, columns=["Rule", "Type", "Columns", "Exceptions"])
 
+    def get_withheld(self) -> pd.DataFrame:
+        """What no sample or saved file has, because too few identities hold it.
+
+        Returns:
+            A row for each column, or group of linked ``Columns``, that lost any: the number of
+            ``Values Withheld`` and of ``Values Kept``, and how many training ``Rows`` lost theirs.
+        """
+        self._require_fit()
+        of_model = self._model.layout.withheld if self._model else []
+        return withheld_frame([*self._withheld_from_host, *of_model])
+
     def get_loss_values(self) -> pd.DataFrame:
         """``Epoch``, ``Loss`` and ``Validation Loss`` at each check during training."""
         self._require_fit()
@@ -186,17 +207,20 @@ class FittingSynthesizer(HostSynthesizer):
 
     def __getstate__(self) -> dict[str, Any]:
         attributes = self._saved_attributes()
+        attributes["_withheld_from_host"] = to_plain(self._withheld_from_host)
+        n_kept = self._model.layout.count_categories() if self._model else {}
         return {
             "format_version": FORMAT_VERSION,
             "model": to_plain(attributes.pop("_model")),
             "stream": attributes.pop("_rng").bit_generator.state,
-            **pack(attributes),
+            **pack(attributes, n_kept),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = migrate(state, "synthesizer")
         self.__dict__.update(unpack(state))
         self._model = from_plain(state["model"])
+        self._withheld_from_host = from_plain(self._withheld_from_host)
         self._rng = np.random.default_rng(0)
         self._rng.bit_generator.state = state["stream"]
 
@@ -210,9 +234,16 @@ class FittingSynthesizer(HostSynthesizer):
         described, transformers = self._host.processed_columns, self.get_transformers()
         specs = column_specs(table, described, transformers, rounding=self.enforce_rounding)
         ignored = (self.ignore_rules or []) if self.learn_rules else None
+        public = self._protection().public_processed()
         with as_invalid_data():
-            layout, rows = learn_layout(table, specs, owners, ignored, self._rng)
+            layout, rows = learn_layout(table, specs, owners, ignored, public, self._rng)
+        warn_of([*self._withheld_from_host, *layout.withheld])
+        written = layout.write(np.empty((len(layout.columns), 0))).dtypes
+        self._host.retype({name: own for name, own in written.items() if own == "category"})
         self._model = self._fit_model(layout, rows, budget, self._rng)
+
+    def _protection(self) -> Protection:
+        return Protection(self._host, self.public_columns or [], self.entity_column)
 
     def _restart_stream(self) -> None:
         self._rng, self._n_keys = np.random.default_rng(self._sampling_seed), 0
@@ -220,6 +251,18 @@ class FittingSynthesizer(HostSynthesizer):
     def _require_fit(self) -> None:
         if not self._host.is_fitted:
             raise NotFittedError("This synthesizer has not been fitted. Call 'fit' first.")
+
+
+def _public_names(names: Iterable[str] | None, columns: Described) -> list[str] | None:
+    if names is None:
+        return None
+    names = list(names) if pd.api.types.is_list_like(names) else [cast(str, names)]
+    if wrong := [n for n in names if columns.get(n, {}).get("sdtype") not in MODELLED_SDTYPES]:
+        raise SynthesizerInputError(
+            f"'public_columns' names {wrong}, which are keys, PII or not in the metadata. "
+            "To keep the values of an id, give it the sdtype 'categorical'."
+        )
+    return names
 
 
 def _rule_names(rules: Iterable[str] | pd.DataFrame | None) -> list[str] | None:

@@ -100,6 +100,7 @@ class SGNSynthesizer(BaseSynthesizer):
         length_jitter: float = 0.1,
         latent_size: int | None = None,
         label_sharpness: float = 1.5,
+        public_columns: Iterable[str] | None = None,
     ) -> None:
         super().__init__(
             metadata,
@@ -115,6 +116,7 @@ class SGNSynthesizer(BaseSynthesizer):
             learn_rules=learn_rules,
             ignore_rules=ignore_rules,
             entity_column=entity_column,
+            public_columns=public_columns,
         )
         check_argument("target", target, str)
         described = self._host.columns.get(target or "", {})

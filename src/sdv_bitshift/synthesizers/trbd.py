@@ -46,6 +46,8 @@ class TRBDSynthesizer(BaseSynthesizer):
         width: The width of the network's layers.
         depth: The number of residual blocks, or of layers in the paper's network.
         timesteps: The steps of the paper's diffusion.
+        public_columns: Columns whose values are no secret, such as product codes. They keep even
+            those that fewer than five identities hold.
 
     Examples:
         >>> table = pd.DataFrame({"plan": ["free", "paid"] * 50, "visits": range(100)})
@@ -77,6 +79,7 @@ class TRBDSynthesizer(BaseSynthesizer):
         width: int | None = None,
         depth: int | None = None,
         timesteps: int | None = None,
+        public_columns: Iterable[str] | None = None,
     ) -> None:
         super().__init__(
             metadata,
@@ -92,6 +95,7 @@ class TRBDSynthesizer(BaseSynthesizer):
             learn_rules=learn_rules,
             ignore_rules=ignore_rules,
             entity_column=entity_column,
+            public_columns=public_columns,
         )
         check_choice("recipe", recipe, RECIPES)
         sizes = {"steps": steps, "width": width, "depth": depth, "timesteps": timesteps}

@@ -18,8 +18,13 @@ from sdv_bitshift.table.fields.number_codec import NumberCodec
 from sdv_bitshift.table.formats.reading import naming_column
 from sdv_bitshift.table.rules.links import Determines, Link
 from sdv_bitshift.table.rules.rule import Rule
+from sdv_bitshift.table.withholding import Withheld
 
 Kind = TypeVar("Kind")
+
+_MAY_BE_WITHHELD = (
+    ", or too few identities hold them. If they are no secret, fit with it in 'public_columns'"
+)
 
 
 @dataclass(eq=False)
@@ -32,6 +37,7 @@ class Layout(Saved, kind="layout"):
     implied: list[Determines]
     """What the combinations keep without a check."""
     n_rows: int
+    withheld: list[Withheld]
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -88,26 +94,35 @@ class Layout(Saved, kind="layout"):
         return self.round(field, cells[index].clip(*rule.allowed(cells, index)))
 
     def could_be_real(self, rules: list[Rule], broken: Flags) -> bool:
-        """Whether the training rows broke these rules about as often, by a binomial test."""
-        share = min(1.5 * sum(rule.exceptions for rule in rules) / self.n_rows, 1)
-        return bool(broken.mean() < 0.5 and bdtrc(broken.sum() - 1, len(broken), share) > 1e-3)
+        """Whether the training rows broke these rules about as often."""
+        return self._is_as_rare(broken, sum(rule.exceptions for rule in rules))
 
     def read(self, table: pd.DataFrame) -> dict[int, Floats]:
-        """The cells of any of the columns, by field."""
+        """The cells of any of the columns, by field.
+
+        A value that the model lacks may be a withheld one, so some may come, about as often.
+        """
         cells = {}
         for name, column in table.items():
             field = self.names.index(name)
             with naming_column(name):
                 cells[field] = self.columns[field].format.read(column)
                 unseen = (self.codecs[field].classes(cells[field]) < 0) | np.isinf(cells[field])
-                if unseen.any():
+                n_withheld = sum(lost.n_rows for lost in self.withheld if lost.names == [name])
+                if unseen.any() and not self._is_as_rare(unseen, n_withheld):
                     examples = column[unseen].drop_duplicates().head(5).tolist()
-                    raise ValueError(f"the training data has no such values as {examples}")
+                    why = f"the training data has no such values as {examples}"
+                    raise ValueError(why + _MAY_BE_WITHHELD * bool(n_withheld))
         return cells
 
     def write(self, cells: Floats) -> pd.DataFrame:
         pairs = zip(self.columns, cells, strict=False)
         return pd.DataFrame({column.name: column.format.write(row) for column, row in pairs})
+
+    def count_categories(self) -> dict[str, int]:
+        """For each column of categories, how many it has. A gap is none."""
+        codecs = {name: self.categories.get(field) for field, name in enumerate(self.names)}
+        return {name: int((~np.isnan(c.values)).sum()) for name, c in codecs.items() if c}
 
     def list_rules(self) -> list[tuple[str, str, tuple[str, ...], int]]:
         """Each link and rule: in words, its type, its columns and its exceptions."""
@@ -121,6 +136,11 @@ class Layout(Saved, kind="layout"):
             )
             for rule in [*drawn, *self.implied, *self.rules]
         ]
+
+    def _is_as_rare(self, rows: Flags, n_real: int) -> bool:
+        """A binomial test, with room for new rows being more unusual than the fitted ones."""
+        share = min(1.5 * n_real / self.n_rows, 1)
+        return bool(rows.mean() < 0.5 and bdtrc(rows.sum() - 1, len(rows), share) > 1e-3)
 
 
 def _of_kind(items: Iterable[object], kind: type[Kind]) -> dict[int, Kind]:

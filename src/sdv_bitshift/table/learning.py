@@ -1,25 +1,29 @@
 """From a table to its layout: read the columns, find links and rules, and learn the codecs."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
 from sdv_bitshift.arrays import Floats, Ints
-from sdv_bitshift.table.codes import find_indices, sorted_codes
-from sdv_bitshift.table.counts import Identities, RealRows, Tally
+from sdv_bitshift.table.codes import find_indices, join_all
+from sdv_bitshift.table.counts import RealRows, Tally
 from sdv_bitshift.table.fields.category_codec import CategoryCodec
 from sdv_bitshift.table.fields.codec import MAX_CLASSES, Codec
 from sdv_bitshift.table.fields.field import Column, Combination, Derived, Field
+from sdv_bitshift.table.fields.grids import round_units
 from sdv_bitshift.table.fields.number_codec import NumberCodec
 from sdv_bitshift.table.fields.profiles import learn_profiles, summary
-from sdv_bitshift.table.formats.reading import ColumnSpec, naming_column, read_column
+from sdv_bitshift.table.formats.reading import ColumnSpec
 from sdv_bitshift.table.layout import Layout
+from sdv_bitshift.table.reading import read_table
 from sdv_bitshift.table.rules.discovery import Findings, discover
 from sdv_bitshift.table.rules.links import Link, combination_weights
 from sdv_bitshift.table.rules.order import Order
 from sdv_bitshift.table.rules.sums import Sum
+from sdv_bitshift.table.withholding import Withheld, reassign
 
 _NARROW_GAP = 0.2
 
@@ -29,44 +33,52 @@ def learn_layout(
     specs: Mapping[str, ColumnSpec],
     owners: list[Ints],
     ignored_rules: Collection[str] | None,
+    public: Collection[str],
     rng: np.random.Generator,
 ) -> tuple[Layout, RealRows]:
     """``ignored_rules=None`` looks for no links or rules at all."""
-    names, formats, coded, is_number = list(table.columns), [], [], []
-    for name in names:
-        with naming_column(name):
-            format_, cells, is_quantity = read_column(table[name], specs[name])
-        formats.append(format_)
-        coded.append(sorted_codes(cells))
-        is_number.append(is_quantity and not np.isnan(cells).all())
-    identities = Identities.find([codes for codes, _ in coded], owners, rng)
-    tallies = [Tally.of(codes, values, identities) for codes, values in coded]
-
+    names = list(table.columns)
+    formats, real, withheld = read_table(table, specs, owners, public, rng)
     found = Findings()
     if ignored_rules is not None:
-        measures = [format_.measure for format_ in formats]
-        quantities = set(np.flatnonzero(is_number).tolist())
-        found = discover(
-            names, RealRows(tallies, identities), measures, quantities, ignored_rules, rng
-        )
+        found = discover(names, real, [format_.measure for format_ in formats], ignored_rules, rng)
+    identities, is_number = real.identities, [c in real.quantities for c in range(len(names))]
+    described = list(zip(real.tallies, is_number, strict=True))
+    tallies = [
+        tally if is_number[c] else reassign(tally, described[:c] + described[c + 1 :], rng)
+        for c, tally in enumerate(real.tallies)
+    ]
 
     summaries = [summary(t, is_number=n) for t, n in zip(tallies, is_number, strict=True)]
     columns = list(zip(tallies, summaries, strict=True))
     n_bins = int(np.clip(min((len(table) / 400) ** 1.2, 1_000 / len(names)), 2, 64))
     codecs: list[Codec] = [
-        NumberCodec.learn(tally, n_bins) if is_number[c] else _category_codec(c, columns)
+        NumberCodec.learn(tally, n_bins, round_units(formats[c].measure))
+        if is_number[c]
+        else _category_codec(c, columns)
         for c, tally in enumerate(tallies)
     ]
     fields: list[Field] = list(map(Column, codecs, names, formats))
     for low, high in _narrow_orders(found, tallies):
         equation = Sum([len(tallies), low, high], 0, np.array([-1.0, -1.0, 1.0]), 0.0, 0.0)
         cells = formats[high].round(tallies[high].cells - tallies[low].cells).clip(min=0)
-        tallies.append(Tally.of_cells(cells, identities))
-        fields.append(Derived(NumberCodec.learn(tallies[-1], n_bins), equation, formats[high]))
+        tallies.append(Tally.of_cells(cells, identities, rng))
+        fields.append(
+            Derived(
+                NumberCodec.learn(tallies[-1], n_bins, round_units(formats[high].measure)),
+                equation,
+                formats[high],
+            )
+        )
     for link, indices in found.links:
-        tallies.append(Tally.of(indices + 1, np.arange(-1.0, indices.max() + 1), identities))
+        tallies.append(Tally.of(indices + 1, np.arange(-1.0, indices.max() + 1), identities, rng))
         fields.append(Combination(_link_codec(link, tallies[-1], columns, codecs), link))
-    return Layout(fields, found.rules, found.implied, len(table)), RealRows(tallies, identities)
+        if n_rows := int((indices < 0).sum()):
+            lost = join_all([real.tallies[c].codes[indices < 0] for c in link.columns]).max() + 1
+            linked = [names[column] for column in link.columns]
+            withheld.append(Withheld(linked, int(lost), link.combinations.shape[1], n_rows))
+    layout = Layout(fields, found.rules, found.implied, len(table), withheld)
+    return layout, replace(real, tallies=tallies)
 
 
 def _category_codec(column: int, columns: list[tuple[Tally, csr_array]]) -> CategoryCodec:

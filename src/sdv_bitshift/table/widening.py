@@ -36,7 +36,7 @@ def widen(layout: Layout, table: pd.DataFrame) -> tuple[Layout, Floats]:
     ]
     links = [rule for rule in rules if isinstance(rule, Link)]
     implied = [rule for rule in layout.implied if any(_implies(link, rule) for link in links)]
-    return Layout(fields, rules, implied, layout.n_rows), cells
+    return Layout(fields, rules, implied, layout.n_rows, layout.withheld), cells
 
 
 def _extended(link: Link, cells: Floats) -> Link:

@@ -1,7 +1,6 @@
-"""SDV's part of a synthesizer as it is saved: without real extremes, and without Faker objects."""
+"""SDV's part of a synthesizer as it is saved: without real ranges, and without Faker objects."""
 
 import copy
-import math
 from typing import Any
 
 from faker import Faker
@@ -9,20 +8,22 @@ from rdt.transformers import AnonymizedFaker
 from sdv.metadata._single_table import _SingleTableMetadata
 
 
-def pack(attributes: dict[str, Any]) -> dict[str, Any]:
-    """A copy of a synthesizer's attributes under ``host``, and its Fakers' random states."""
+def pack(attributes: dict[str, Any], n_kept: dict[str, int]) -> dict[str, Any]:
+    """A copy of a synthesizer's attributes under ``host``, and its Fakers' random states.
+
+    ``n_kept`` says how many categories the model has of each column.
+    """
     copies: dict[int, Any] = {}
     attributes = copy.deepcopy(attributes, copies)
-    columns, fakers = {}, []  # SDV shares each column's dict between its copies of the metadata.
+    fakers = []
     for part in copies.values():
         if isinstance(part, _SingleTableMetadata):
-            columns.update({id(column): column for column in part.columns.values()})
+            for name, column in part.columns.items():
+                _drop_ranges(column, n_kept.get(name, 0))
         elif isinstance(part, AnonymizedFaker):
             # A pickled Faker names its providers' classes, which come and go between releases.
             factories = vars(part).pop("faker").factories
             fakers.append((part, [factory.random.getstate() for factory in factories]))
-    for column in columns.values():
-        _blur_ranges(column)
     return {"host": attributes, "fakers": fakers}
 
 
@@ -35,22 +36,12 @@ def unpack(state: dict[str, Any]) -> dict[str, Any]:
     return state["host"]
 
 
-def _blur_ranges(column: dict[str, Any]) -> None:
-    """A column's extremes are somebody's values."""
-    if column["sdtype"] == "categorical" and "range_values" in column:
+def _drop_ranges(column: dict[str, Any], n_kept: int) -> None:
+    """A column's extremes are somebody's values, and so are the categories that were withheld."""
+    column.pop("range_min", None)
+    column.pop("range_max", None)
+    if len(column.get("range_values", [])) != n_kept:
+        column.pop("range_values", None)
+    elif column["sdtype"] == "categorical" and n_kept:
         # Detection lists values as they first occur, so the first of each column spell a real row.
         column["range_values"] = sorted(column["range_values"], key=str)
-    if "range_min" not in column or "range_max" not in column:
-        return
-    low, high = column["range_min"], column["range_max"]
-    if column["sdtype"] == "numerical":
-        column["range_min"], column["range_max"] = _widen(low, high)
-    else:
-        del column["range_min"], column["range_max"]
-
-
-def _widen(low: Any, high: Any) -> tuple[Any, Any]:
-    """Round outward, in steps of at least a tenth of the range."""
-    span = float(high) - float(low) or abs(float(high)) or 1.0
-    step = 10 ** math.floor(math.log10(span))
-    return min(low, math.floor(low / step) * step), max(high, math.ceil(high / step) * step)

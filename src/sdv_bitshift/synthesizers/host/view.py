@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +14,7 @@ from sdv.single_table.base import BaseSingleTableSynthesizer
 from sdv_bitshift.arrays import Ints
 from sdv_bitshift.synthesizers.checks import as_invalid_data, witnesses
 from sdv_bitshift.synthesizers.columns import Described
+from sdv_bitshift.synthesizers.host.bounds import constraints, unbounded
 from sdv_bitshift.synthesizers.host.keys import make_keys
 from sdv_bitshift.synthesizers.host.state import (
     lend_global_random_state,
@@ -58,6 +59,16 @@ class Host:
     def is_fitted(self) -> bool:
         return self.synthesizer._fitted
 
+    def retype(self, dtypes: Mapping[str, Any]) -> None:
+        """Have SDV cast these columns to other dtypes, such as a category's with other levels."""
+        synthesizer = self.synthesizer
+        casts = [synthesizer._column_dtypes, synthesizer._data_processor._dtypes]
+        for constraint in constraints(synthesizer):
+            casts += constraint._dtypes.values()
+        for cast in casts:
+            for name in dtypes.keys() & set(cast.keys()):
+                cast[name] = dtypes[name]
+
     def check_can_sample(self) -> None:
         self.synthesizer._validate_fit_before_sample()
 
@@ -92,14 +103,19 @@ class Host:
         """Some of the columns, through the constraints that can take them."""
         return self.synthesizer._transform_conditions_chained_constraints(known)
 
-    def restore(self, rows: pd.DataFrame, number_rows: Callable[[int], range]) -> pd.DataFrame:
+    def restore(
+        self, rows: pd.DataFrame, number_rows: Callable[[int], range], known: list[str]
+    ) -> pd.DataFrame:
         """The model's rows in the user's terms, without those that break a constraint."""
         processor = self.synthesizer._data_processor
 
         def generate_keys(num_rows: int, reset_keys: bool = False) -> pd.DataFrame:
             return make_keys(processor, number_rows(num_rows))
 
-        with overriding(processor, "generate_keys", generate_keys):
+        with (
+            overriding(processor, "generate_keys", generate_keys),
+            unbounded(self.synthesizer, known),
+        ):
             return self.synthesizer.reverse_transform_constraints(processor.reverse_transform(rows))
 
     def keep_lawful(self, rows: pd.DataFrame) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """Widen what SDV learned of the source, so that it lets a new domain's values through."""
 
 import copy
-from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -9,6 +8,7 @@ from sdv.cag import FixedCombinations
 from sdv.cag.fixed_combinations import get_mappable_combination
 
 from sdv_bitshift.arrays import Floats
+from sdv_bitshift.synthesizers.host.bounds import clippers, constraints
 from sdv_bitshift.synthesizers.host.view import FITTED_PARTS, Host
 from sdv_bitshift.table.formats.dtypes import with_levels
 from sdv_bitshift.table.layout import Layout
@@ -24,43 +24,25 @@ def widen_host(host: Host, layout: Layout, table: pd.DataFrame) -> tuple[Host, L
     parts = vars(wider.synthesizer)
     parts |= host.synthesizer._saved_attributes()
     parts |= copy.deepcopy({name: parts[name] for name in _BOUNDED_PARTS})
-    _lift_bounds(parts, table)
+    _lift_bounds(wider, table)
     layout, cells = widen(layout, wider.process(table))
     written, transformers = layout.write(cells).dtypes, host.synthesizer.get_transformers()
-    _retype(parts, {name: written[name] for name in layout.names if not transformers.get(name)})
+    wider.retype({name: written[name] for name in layout.names if not transformers.get(name)})
     return wider, layout, cells
 
 
-def _lift_bounds(parts: Mapping[str, Any], table: pd.DataFrame) -> None:
+def _lift_bounds(host: Host, table: pd.DataFrame) -> None:
     """Our own sampler bounds the numbers."""
-    processor = parts["_data_processor"]
-    [described] = parts["_original_metadata"].tables.values()
-    for name, column in described.columns.items():
-        _widen_description(column, table[name])
-        if isinstance(dtype := parts["_column_dtypes"][name], pd.CategoricalDtype):
-            _retype(parts, {name: with_levels(dtype, table[name].dropna().unique())})
-    limiters = [
-        *processor.formatters.values(),
-        *processor._hyper_transformer._transformers_sequence,
-    ]
-    for constraint in [*parts["_chained_constraints"], *parts["_reject_sampling_constraints"]]:
-        limiters += [f for of_table in constraint._formatters.values() for f in of_table.values()]
+    for name, described in host.columns.items():
+        _widen_description(described, table[name])
+        if isinstance(dtype := host.dtypes[name], pd.CategoricalDtype):
+            host.retype({name: with_levels(dtype, table[name].dropna().unique())})
+    for constraint in constraints(host.synthesizer):
         constraint._datetime_min_max_value = {}
         if isinstance(constraint, FixedCombinations):
             _add_combinations(constraint, table)
-    for limiter in limiters:
-        if getattr(limiter, "enforce_min_max_values", False):
-            limiter.enforce_min_max_values = False
-
-
-def _retype(parts: Mapping[str, Any], dtypes: Mapping[str, Any]) -> None:
-    """Have SDV cast these columns to wider dtypes, such as a category's with more levels."""
-    constraints = parts["_chained_constraints"]
-    casts = [parts["_column_dtypes"], parts["_data_processor"]._dtypes]
-    for cast in casts + [of_table for c in constraints for of_table in c._dtypes.values()]:
-        for name, dtype in dtypes.items():
-            if name in cast:
-                cast[name] = dtype
+    for _, clipper in clippers(host.synthesizer):
+        clipper.enforce_min_max_values = False
 
 
 def _widen_description(described: dict[str, Any], column: pd.Series) -> None:

@@ -10,12 +10,15 @@ from scipy.special import ndtr, ndtri
 from sdv_bitshift.arrays import Features, Flags, Floats, Ints
 from sdv_bitshift.table.counts import MIN_IDENTITIES, Tally
 from sdv_bitshift.table.fields.codec import MAX_CLASSES, Codec, class_codes, well_filled
-from sdv_bitshift.table.fields.pieces import find_pieces
+from sdv_bitshift.table.fields.grids import sites
+from sdv_bitshift.table.fields.pieces import find_pieces, nearest_piece
 
 _SCORE_LIMIT = 5.0
 """Beyond the normal quantile of one row in a million, the most that is fitted."""
 _FINEST_SCORE_WINDOW = 0.002
 """Half the width over which a density is averaged. Narrower, float32 loses the difference."""
+_PRIME = 1_009
+"""Leaves ten bits of a float32 position for the place in a class, and ten for the grid."""
 _CLASSES_PER_RAMP = 4
 _MAX_RAMPS = 16
 """Ramps are inputs, which cost time in every step; a few bends serve any threshold."""
@@ -38,15 +41,17 @@ class NumberCodec(Codec, kind="number codec"):
     """With ``centre``, what standardises a cell."""
     n_ramps: int
     score_limit: float
+    grids: Floats
+    """``(n_grids, 2)``, as ``find_grids`` gives them."""
+    grid_shares: Floats
+    """``(n_pieces, n_grids)``."""
 
     @classmethod
-    def learn(cls, tally: Tally, n_bins: int) -> Self:
-        present = ~np.isnan(tally.values)
-        values, rows = tally.values[present], tally.rows[present]
-        lows, highs = find_pieces(values, tally.identities[present])
-        weights = np.bincount(_nearest_piece(lows, highs, values), rows, len(lows)).astype(float)
+    def learn(cls, tally: Tally, n_bins: int, units: list[float]) -> Self:
+        """``units`` are the steps that may be round in this field, the finest first."""
+        lows, highs, weights, grids, shares = find_pieces(tally, units)
         classes = _classes(lows == highs, weights, n_bins)
-        n_missing, middles = int(tally.rows[~present].sum()), (lows + highs) / 2
+        n_missing, middles = int(tally.rows[np.isnan(tally.values)].sum()), (lows + highs) / 2
         is_spike = _spikes(lows, highs, classes, n_missing)
         rows = np.pad(np.append(weights, n_missing)[is_spike], (1, 0)).astype(np.float64)
         codes = class_codes(rows, weights.sum() + n_missing)[:, : None if is_spike.any() else 0]
@@ -55,7 +60,7 @@ class NumberCodec(Codec, kind="number codec"):
         spread = float(1.25 * np.average(np.abs(middles - centre), weights=weights)) or 1.0
         n_ramps = min((classes[-1] + 1 + bool(n_missing)) // _CLASSES_PER_RAMP, _MAX_RAMPS)
         scaling = centre, spread, int(n_ramps), _SCORE_LIMIT
-        return cls(codes, lows, highs, weights, classes, n_missing, *scaling)
+        return cls(codes, lows, highs, weights, classes, n_missing, *scaling, grids, shares)
 
     @cached_property
     def class_shares(self) -> Floats:
@@ -67,12 +72,12 @@ class NumberCodec(Codec, kind="number codec"):
     def class_ranks(self) -> Floats:
         """The rank at which each class starts, then 1. The missing class is empty, at 1."""
         ranks = np.append(0, np.bincount(self.class_of_piece, self.weights).cumsum())
-        ranks = ranks / self.weights.sum()
+        ranks = ranks / ranks[-1]
         return np.append(ranks, 1.0) if self.n_missing else ranks
 
     def classes(self, cells: Floats) -> Ints:
         missing_class = len(self.class_shares) - 1 if self.n_missing else -1
-        pieces = _nearest_piece(self.lows, self.highs, cells)
+        pieces = nearest_piece(self.lows, self.highs, cells)
         return np.where(np.isnan(cells), missing_class, self.class_of_piece[pieces])
 
     def features(self, cells: Floats) -> Features:
@@ -81,7 +86,7 @@ class NumberCodec(Codec, kind="number codec"):
         Each ramp rises over one stretch of the ranks, which makes thresholds easy to learn.
         """
         missing = np.isnan(cells)
-        pieces = _nearest_piece(self.lows, self.highs, cells)
+        pieces = nearest_piece(self.lows, self.highs, cells)
         ranks, n_ramps, limit = self._ranks(cells, pieces), self.n_ramps, self.score_limit
         level = 2 * np.arcsinh((cells - self.centre) / (2 * self.spread))
         smooth = np.empty((2 + n_ramps, len(cells)), dtype=np.float32)
@@ -96,7 +101,7 @@ class NumberCodec(Codec, kind="number codec"):
 
     def windows(self, cells: Floats) -> Features:
         """``(n_rows, 3)``: the scores that a cell spans, and its class's weight over theirs."""
-        pieces = _nearest_piece(self.lows, self.highs, cells)
+        pieces = nearest_piece(self.lows, self.highs, cells)
         is_point = (self.lows == self.highs)[pieces]
         ranks = self._ranks(cells, pieces)
         low = self.scores(np.where(is_point, self._rank_below[pieces], ranks))
@@ -113,18 +118,25 @@ class NumberCodec(Codec, kind="number codec"):
         pieces = np.searchsorted(self._rank_below[1:-1], ranks)
         below, above = self._rank_below[pieces], self._rank_below[pieces + 1]
         lows, highs = self.lows[pieces], self.highs[pieces]
-        cells = lows + (ranks - below) / (above - below) * (highs - lows)
+        along = (ranks - below) / (above - below)
+        cells = lows + along * (highs - lows)
+        if self.grids.any():
+            # The low digits of a uniform number are as good as a second one.
+            grids = self._draw_grids(pieces, positions * _PRIME % 1)
+            first, n_sites = sites(grids, lows, highs)
+            on_grid = (first + np.floor(along * n_sites * (1 - 1e-9))) * grids[:, 0] + grids[:, 1]
+            cells = np.where((n_sites > 0) & (lows < highs), on_grid, cells)
         return np.where(starts == ends, np.nan, cells)
 
     def admitting(self, cells: Floats) -> Self:
         return replace(self, n_missing=self.n_missing + int(np.isnan(cells).sum()))
 
     def scores(self, ranks: Floats) -> Floats:
-        return ndtri(ranks).clip(-self.score_limit, self.score_limit)
+        return ndtri(ranks.clip(max=1)).clip(-self.score_limit, self.score_limit)
 
     def ranks(self, cells: Floats) -> Floats:
         """The share of the present cells that lie below each of these."""
-        return self._ranks(cells, _nearest_piece(self.lows, self.highs, cells))
+        return self._ranks(cells, nearest_piece(self.lows, self.highs, cells))
 
     def quantiles(self, ranks: Floats) -> Floats:
         """The cells at these ranks among those that are present."""
@@ -134,14 +146,18 @@ class NumberCodec(Codec, kind="number codec"):
 
     def covers(self, cells: Floats) -> Flags:
         """Whether ``decode`` can give these cells."""
-        pieces = _nearest_piece(self.lows, self.highs, cells)
+        pieces = nearest_piece(self.lows, self.highs, cells)
         return (self.lows[pieces] <= cells) & (cells <= self.highs[pieces])
 
     def snap(self, cells: Floats) -> Floats:
         """Cells that lie between two pieces move to the nearer one."""
-        pieces = _nearest_piece(self.lows, self.highs, cells)
+        pieces = nearest_piece(self.lows, self.highs, cells)
         is_inside = (self.lows[0] < cells) & (cells < self.highs[-1])
         return np.where(is_inside, cells.clip(self.lows[pieces], self.highs[pieces]), cells)
+
+    def _draw_grids(self, pieces: Ints, uniforms: Floats) -> Floats:
+        above = self.grid_shares.cumsum(axis=1)[:, :-1]
+        return self.grids[(above[pieces] < uniforms[:, None]).sum(axis=1)]
 
     def _ranks(self, cells: Floats, pieces: Ints) -> Floats:
         lows, widths = self.lows[pieces], (self.highs - self.lows)[pieces]
@@ -150,7 +166,7 @@ class NumberCodec(Codec, kind="number codec"):
 
     @cached_property
     def _rank_below(self) -> Floats:
-        return np.append(0, self.weights.cumsum()) / self.weights.sum()
+        return np.append(0, below := self.weights.cumsum()) / below[-1]
 
     @cached_property
     def _code_of_piece(self) -> Features:
@@ -164,10 +180,6 @@ def _spikes(lows: Floats, highs: Floats, class_of_piece: Ints, n_missing: int) -
     """Which pieces are points in a class of their own, and last whether any cell is missing."""
     is_alone = np.bincount(class_of_piece)[class_of_piece] == 1
     return np.append(is_alone & (lows == highs), n_missing > 0)
-
-
-def _nearest_piece(lows: Floats, highs: Floats, cells: Floats) -> Ints:
-    return np.searchsorted(highs[:-1] / 2 + lows[1:] / 2, cells)
 
 
 def _classes(is_point: Flags, weights: Floats, n_bins: int) -> Ints:

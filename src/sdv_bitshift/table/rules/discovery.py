@@ -39,11 +39,10 @@ def discover(
     names: list[str],
     table: RealRows,
     measures: list[str | None],
-    quantities: set[int],
     ignored: Collection[str],
     rng: np.random.Generator,
 ) -> Findings:
-    """``measures`` says what each column measures. ``quantities`` are numbers, not labels."""
+    """``measures`` says what each column measures."""
     tallies = table.tallies
     max_rows = min(_MAX_SEARCH_CELLS // len(tallies), _MAX_SEARCH_ROWS)
     evidence = Evidence.gather(table, max_rows, rng)
@@ -56,7 +55,7 @@ def discover(
         return rule.name(names) not in ignored
 
     varying = [column for column, tally in enumerate(tallies) if len(tally.values) > 1]
-    drawn, loops = LinkSearch(evidence, varying, quantities).run()
+    drawn, loops = LinkSearch(evidence, varying).run()
     determined = [rule for group in drawn for rule in find_determined(evidence, group)]
     drawn, loops = (
         [group for group in groups if is_wanted(Link(group, 0, np.empty(0)))]
@@ -80,9 +79,9 @@ def discover(
         )
 
     lawful = _count_exceptions([*kept, *rules], drawn + loops, table)
-    links = store_links(drawn, table, lawful[: len(drawn)])
+    links = store_links(drawn, table, lawful[: len(drawn)], rng)
     for group, rows in zip(loops, lawful[len(drawn) :], strict=True):
-        rules += [link for link, _ in store_links([group], table, [rows])]
+        rules += [link for link, _ in store_links([group], table, [rows], rng)]
     return Findings(links, rules, kept)
 
 

@@ -22,7 +22,7 @@ class Evidence(RealRows):
     @classmethod
     def gather(cls, table: RealRows, max_rows: int, rng: np.random.Generator) -> Self:
         rows = table.select(rng.permutation(np.flatnonzero(table.identities.originals))[:max_rows])
-        return cls(rows.tallies, rows.identities)
+        return cls(rows.tallies, rows.identities, rows.public, rows.quantities)
 
     @cached_property
     def n_identities(self) -> int:

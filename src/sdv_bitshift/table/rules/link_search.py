@@ -18,6 +18,8 @@ _LONELY = 0.05
 _LONELY_WHEN_DETERMINED = 0.5
 _LONELY_IN_MINORITY = 0.2
 _LONELY_IN_CHECK = 0.002
+_WITHHELD = 0.12
+"""Withholding more of the rows' combinations distorts more than leaving them to the network."""
 
 _MIN_SHUFFLE_GROWTH = 2.0
 """Unrelated columns must form at least this many times as many combinations as linked ones."""
@@ -37,6 +39,8 @@ class _Group:
     codes: Ints
     size: int
     lonely_rows: Ints
+    withheld: float
+    """The share of the rows whose combination could not be stored."""
 
     @property
     def lonely(self) -> float:
@@ -49,9 +53,9 @@ class LinkSearch:
     A link overlaps earlier ones only within one of them, so that they can be drawn in a chain.
     """
 
-    def __init__(self, evidence: Evidence, columns: list[int], numbers: set[int]) -> None:
+    def __init__(self, evidence: Evidence, columns: list[int]) -> None:
         self._evidence = evidence
-        self._numbers = numbers
+        self._numbers = numbers = evidence.quantities
         self._measurements = {c for c in numbers if len(evidence.tallies[c].values) > MAX_CLASSES}
         singles = [self._group([c], evidence.tallies[c].codes) for c in columns]
         self._singles = {g.columns[0]: g for g in singles if g.lonely <= _LONELY_WHEN_DETERMINED}
@@ -80,7 +84,7 @@ class LinkSearch:
                 if self._is_worth_drawing(group):
                     self._drawn.append(sorted(group.columns))
                     self._covered.update(group.columns)
-            elif group.lonely <= _LONELY_IN_CHECK:
+            elif group.withheld <= _LONELY_IN_CHECK:
                 loops.append(sorted(seed))
         return self._drawn, loops
 
@@ -172,7 +176,7 @@ class LinkSearch:
         single = self._singles[column]
         grown = self._group([*group.columns, column], join(group.codes, single.codes))
         coarse, fine = sorted((group, single), key=lambda part: part.size)
-        repeats = grown.lonely <= _LONELY
+        repeats = grown.lonely <= _LONELY and grown.withheld <= _WITHHELD
         if not all(self._spares_minority(grown, self._singles[c]) for c in grown.columns):
             return None
         if (
@@ -207,5 +211,6 @@ class LinkSearch:
 
     def _group(self, columns: list[int], codes: Ints) -> _Group:
         identities = self._evidence.identities.count(codes)
+        withheld = float((identities < self._evidence.least_holders(columns))[codes].mean())
         lonely_rows = np.flatnonzero((identities < MIN_SHARED)[codes])
-        return _Group(columns, codes, int((identities > 0).sum()), lonely_rows)
+        return _Group(columns, codes, int((identities > 0).sum()), lonely_rows, withheld)

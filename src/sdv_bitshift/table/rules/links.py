@@ -8,7 +8,7 @@ import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.table.codes import find_indices, join, join_all, sorted_codes
-from sdv_bitshift.table.counts import MIN_IDENTITIES, MIN_SHARED, RealRows, Tally
+from sdv_bitshift.table.counts import MIN_IDENTITIES, RealRows, Tally
 from sdv_bitshift.table.raking import rake
 from sdv_bitshift.table.rules.evidence import Evidence
 from sdv_bitshift.table.rules.rule import Rule
@@ -20,7 +20,7 @@ class Link(Rule, kind="link"):
     makes_codes = True
 
     combinations: Floats
-    """``(len(columns), n_combinations)``, sorted. Each belongs to at least two identities."""
+    """``(len(columns), n_combinations)``, sorted. Only those that may be stored."""
 
     def holds(self, cells: Floats) -> Flags:
         return self.match(cells, list(range(len(self.columns))))[1] >= 0
@@ -91,17 +91,17 @@ def find_determined(evidence: Evidence, group: list[int]) -> list[Determines]:
 
 
 def store_links(
-    groups: list[list[int]], table: RealRows, lawful: list[Flags]
+    groups: list[list[int]], table: RealRows, lawful: list[Flags], rng: np.random.Generator
 ) -> list[tuple[Link, Ints]]:
     """Each group's link, with each row's index among its combinations, or -1.
 
     ``lawful`` marks, for each group, the rows that break no rule within it.
     """
-    tallies, identities = table.tallies, table.identities
+    tallies = table.tallies
     codes = [join_all([tallies[column].codes for column in group]) for group in groups]
     kept = [
-        ok & (identities.count(code) >= MIN_SHARED)[code]
-        for code, ok in zip(codes, lawful, strict=True)
+        rows & table.storable_rows(group, code, rng)
+        for group, code, rows in zip(groups, codes, lawful, strict=True)
     ]
     _drop_dead_ends(groups, tallies, kept)
     links = []

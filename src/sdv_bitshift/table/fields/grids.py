@@ -1,0 +1,129 @@
+"""Round numbers and lattices: the grids that a column's values lie on, each at its own share."""
+
+import numpy as np
+
+from sdv_bitshift.arrays import Flags, Floats
+from sdv_bitshift.table.counts import MIN_IDENTITIES
+
+_MAX_SEARCH_VALUES = 5_000
+_MIN_EVIDENCE = 8.0
+"""The nats by which a grid must raise the likelihood. Chance gives that once in 30,000 tries."""
+_MAX_GRIDS = 6
+_PRIOR_IDENTITIES = 10
+"""How many identities' worth of the whole column's shares steady those of one interval."""
+_CLOCK_UNITS_PER_MINUTE = {"date": 1 / 1_440, "time of day": 1.0}
+_TOLERANCE = 1e-4
+"""Of a step, for the rounding of floats."""
+
+
+def round_units(measure: str | None) -> list[float]:
+    """The steps that may be round in cells of this measure, the finest first."""
+    if measure not in _CLOCK_UNITS_PER_MINUTE:
+        return [m * 10.0**power for power in range(-9, 13) for m in (1, 2.5, 5)]
+    minutes = (1 / 60, 1, 5, 10, 15, 30, 60, 1_440, 7 * 1_440)
+    return [step * _CLOCK_UNITS_PER_MINUTE[measure] for step in minutes]
+
+
+def finest_step(values: Floats, units: list[float]) -> float:
+    """The largest unit of which every value is a multiple, or 0."""
+    size = np.abs(values).max()
+    for unit in units[::-1]:
+        parts = (values[:100], values) if 1e-10 * size < unit <= size else ()
+        if parts and all(
+            np.abs(p - (p / unit).round() * unit).max() <= 1e-12 * size for p in parts
+        ):
+            return unit
+    return 0.0
+
+
+def find_grids(values: Floats, identities: Floats, units: list[float]) -> Floats:
+    """``(n_grids, 2)``: steps and offsets. The first holds every value; a step of 0 is no grid.
+
+    ``units`` are the steps that may be round for this kind of column, the finest first.
+    """
+    stride = len(values) // _MAX_SEARCH_VALUES + 1
+    finest = finest_step(values, units)
+    candidates = [(u, 0.0) for u in units if finest < u <= np.ptp(values) / 2]
+    candidates = [c for c in candidates if not finest or is_on(np.array(c[0]), finest, 0)]
+    candidates += _lattice(values, identities, finest)
+    grids, values, identities = [(finest, 0.0)], values[::stride], identities[::stride]
+    sizes = {grid: _size(values, grid, finest) for grid in candidates}
+    sizes = {g: size for g, size in sizes.items() if identities @ (size > 0) >= 2 * MIN_IDENTITIES}
+    mixed = np.ones(len(values))
+    while sizes and len(grids) < _MAX_GRIDS:
+        shares = np.array([0.01, 0.03, 0.1, 0.3, 0.6, 0.9, 0.999])[:, None]
+        gains = {
+            g: (np.log1p(shares * (s / mixed - 1)) @ identities).max() for g, s in sizes.items()
+        }
+        best = max(gains, key=gains.__getitem__)
+        if gains[best] < _MIN_EVIDENCE:
+            break
+        grids.append(best)
+        likelihoods = np.array(
+            [np.ones(len(values)), *(_size(values, g, finest) for g in grids[1:])]
+        )
+        mixed = (
+            _mix(likelihoods, identities, np.zeros(len(values), dtype=np.int64))[:, 0] @ likelihoods
+        )
+        del sizes[best]
+    return np.array(grids)
+
+
+def grid_shares(grids: Floats, values: Floats, identities: Floats, intervals: np.ndarray) -> Floats:
+    """``(n_intervals, n_grids)``: the share of each interval's values that each grid made."""
+    likelihoods = np.array(
+        [np.ones(len(values)), *(_size(values, g, grids[0, 0]) for g in grids[1:])]
+    )
+    overall = _mix(likelihoods, identities, np.zeros_like(intervals))
+    return _mix(likelihoods, identities, intervals, _PRIOR_IDENTITIES * overall).T
+
+
+def sites(grids: Floats, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
+    """The number of the first site of a grid from ``lows`` to ``highs``, and how many there are."""
+    steps, offsets = np.where(grids[..., 0] > 0, grids[..., 0], np.nan), grids[..., 1]
+    first = np.ceil((lows - offsets) / steps - _TOLERANCE)
+    return first, (np.floor((highs - offsets) / steps + _TOLERANCE) - first + 1).clip(min=0)
+
+
+def is_on(values: Floats, step: float, offset: float, finest: float = 0.0) -> Flags:
+    """A site that the column's decimals cannot spell is rounded to the ``finest`` step."""
+    misses = np.abs(values - offset - ((values - offset) / step).round() * step)
+    return misses <= max(0.51 * finest, 1e-9 * step)
+
+
+def _size(values: Floats, grid: tuple[float, float], finest: float) -> Floats:
+    """How much likelier each value is under this grid than under the finest."""
+    return is_on(values, grid[0], grid[1], finest) * grid[0] / (finest or grid[0] * _TOLERANCE)
+
+
+def _mix(
+    likelihoods: Floats, weights: Floats, groups: np.ndarray, prior: Floats | float = 1e-3
+) -> Floats:
+    """``(n_grids, n_groups)``: the grids' shares in each group, by expectation maximisation."""
+    shares = np.ones((len(likelihoods), groups.max() + 1))
+    for _ in range(12 if len(likelihoods) > 1 else 0):
+        parts = shares[:, groups] * likelihoods
+        parts *= weights / parts.sum(axis=0)
+        shares = np.array([np.bincount(groups, part) for part in parts]) + prior
+    return shares / shares.sum(axis=0)
+
+
+def _lattice(values: Floats, identities: Floats, finest: float) -> list[tuple[float, float]]:
+    """The usual step between neighbouring values, such as 0.18 for tenths of °C written in °F."""
+    gaps = np.diff(values)
+    if len(gaps) < 2 * MIN_IDENTITIES:
+        return []
+    usual = np.repeat(gaps, np.minimum(identities[1:], identities[:-1]).clip(1, 9).astype(int))
+    step = float(np.quantile(usual, 0.4, method="lower"))
+    if step < 2.5 * finest:
+        return []
+    tolerance = 1.1 * finest + _TOLERANCE * step
+    if (is_near := np.abs(gaps - step) <= tolerance).sum() < MIN_IDENTITIES:
+        return []
+    step, anchor = gaps[is_near].mean(), values[identities.argmax()]
+    for reach in (10, 100, np.inf):  # An error in the step adds up, so refine it outwards.
+        numbers = ((values - anchor) / step).round()
+        fits = (np.abs(values - anchor - numbers * step) <= tolerance) & (np.abs(numbers) <= reach)
+        if len(np.unique(numbers[fits])) > 1:
+            step, anchor = np.polyfit(numbers[fits], values[fits], 1)
+    return [(float(step), float(anchor % step))]

@@ -1,0 +1,96 @@
+"""Keep the categories that few identities hold out of a model, and give their rows to others."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.saving.plain import Saved
+from sdv_bitshift.table.counts import MIN_IDENTITIES, Tally
+from sdv_bitshift.table.draws import repeat_by
+from sdv_bitshift.table.formats.categories import Categories
+from sdv_bitshift.table.formats.dtypes import build_dtype, describe_dtype
+from sdv_bitshift.table.formats.format import Format, LabelFormat
+
+_RECIPIENT_MULTIPLE = 4
+"""The rarest kept categories take the withheld rows, and grow by at most a quarter."""
+_CANDIDATES, _COMPARED_COLUMNS = 16, 30
+"""These bound the search for a similar row. More candidates would pile up on a few categories."""
+
+
+@dataclass(eq=False)
+class Withheld(Saved, kind="withheld"):
+    """How many values of a column, or combinations of several, are left out, and of how many."""
+
+    names: list[str]
+    n_values: int
+    n_kept: int
+    n_rows: int
+
+
+def withhold(name: str, format_: Format, tally: Tally) -> tuple[Format, Tally, Withheld | None]:
+    """A format that knows only the storable categories, and a tally in its numbering.
+
+    The others stay in the tally, as cells that no format can write, until ``reassign`` drops them.
+    """
+    is_value = ~np.isnan(tally.values)
+    storable = tally.storable.copy()
+    if not storable[is_value].any():  # Some value must be left, if any has enough holders.
+        storable[np.argmax(tally.identities * is_value)] |= tally.identities.max() >= MIN_IDENTITIES
+    n_lost, n_kept = int((~storable).sum()), int((storable & is_value).sum())
+    lost = Withheld([name], n_lost, n_kept, int(tally.rows[~storable].sum())) if n_lost else None
+    if not isinstance(format_, LabelFormat):
+        return format_, replace(tally, storable=storable), lost
+    categories = format_.categories
+    kept = categories.values[tally.values[storable & is_value].astype(np.int64)]
+    dtype = build_dtype(categories.dtype)
+    # A dtype lists its levels, and unused ones may be those of rows that were filtered out.
+    if isinstance(dtype, pd.CategoricalDtype) and (lost or len(dtype.categories) > 2 * n_kept):
+        dtype = pd.CategoricalDtype(dtype.categories[dtype.categories.isin(kept)], dtype.ordered)
+    order = np.argsort(storable, kind="stable")
+    values = np.where(is_value[order], np.arange(len(order)) - n_lost, np.nan)
+    tally = Tally(np.argsort(order)[tally.codes], values, tally.holders, storable[order])
+    return LabelFormat(Categories(kept, describe_dtype(dtype))), tally, lost
+
+
+def reassign(tally: Tally, others: list[tuple[Tally, bool]], rng: np.random.Generator) -> Tally:
+    """A tally of only the storable values. ``others`` say of each column whether it is a number."""
+    if tally.storable.all():
+        return tally
+    values = tally.values[tally.storable]
+    codes = np.where(tally.storable, tally.storable.cumsum() - 1, -1)[tally.codes]
+    if np.isnan(values).all():
+        return Tally(np.zeros_like(codes), np.array([np.nan]), tally.holders, np.array([True]))
+    codes[codes < 0] = codes[find_donors(tally, others, rng)]
+    return Tally(codes, values, tally.holders, np.ones(len(values), dtype=bool))
+
+
+def find_donors(tally: Tally, others: list[tuple[Tally, bool]], rng: np.random.Generator) -> Ints:
+    """For each row with a withheld value, a similar row with a rare one that is kept.
+
+    This is hot-deck imputation. The rarest kept values are the most like the withheld ones, and
+    the common ones keep their shares.
+    """
+    lost = np.flatnonzero(~tally.storable[tally.codes])
+    pool = np.flatnonzero(_recipients(tally, len(lost))[tally.codes])
+    drawn = repeat_by(np.ones(len(pool)), _CANDIDATES * len(lost), rng)
+    candidates = pool[drawn].reshape(_CANDIDATES, -1)
+    distances = np.zeros(candidates.shape, dtype=np.float32)
+    for other, is_number in others[:_COMPARED_COLUMNS]:
+        theirs, own = other.codes[candidates], other.codes[lost]
+        distances += (
+            np.abs(_ranks(other)[theirs] - _ranks(other)[own]) if is_number else theirs != own
+        )
+    return candidates[distances.argmin(axis=0), np.arange(len(lost))]
+
+
+def _recipients(tally: Tally, n_lost: int) -> Flags:
+    rows = np.where(tally.storable & ~np.isnan(tally.values), tally.rows, 0)
+    sizes = np.sort(rows)
+    largest = sizes[np.searchsorted(sizes.cumsum()[:-1], _RECIPIENT_MULTIPLE * n_lost)]
+    return (rows > 0) & (rows <= largest)
+
+
+def _ranks(tally: Tally) -> Floats:
+    return (tally.rows.cumsum() - tally.rows / 2) / len(tally.codes)
