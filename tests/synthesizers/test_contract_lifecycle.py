@@ -202,7 +202,7 @@ def test_constraints_hold_with_and_without_conditions():
 @pytest.mark.parametrize("encoder", [ResBitEncoder, UniformEncoder])
 def test_the_users_transformers_are_used(encoder):
     table = customers(1_000)
-    synthesizer = TRBDSynthesizer(describe(table), epochs=40, random_state=0)
+    synthesizer = TRBDSynthesizer(describe(table), random_state=0)
     synthesizer.auto_assign_transformers(table)
     numbers = FloatFormatter(learn_rounding_scheme=True, missing_value_generation="from_column")
     synthesizer.update_transformers(

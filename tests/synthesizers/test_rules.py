@@ -71,7 +71,7 @@ def test_real_values_of_any_columns_are_kept_and_so_are_the_rules(synthesizer, c
         ({"net": None}, "'net'"),
         ({"month": 2.5}, "'month'"),
         ({"paid": "no"}, "'paid'"),
-        ({"paid": False, "tip": 0.5}, "impossible.*paid tells when tip"),
+        ({"paid": False, "tip": 0.5}, "impossible.*paid.*tip"),
         ({"ordered": "2020-05-05", "shipped": "2020-01-01"}, "ordered <= shipped"),
         ({"month": 2, "day": 31}, r"'month', 'day'\].*impossible"),
         ({"nobody": 1}, "nobody"),

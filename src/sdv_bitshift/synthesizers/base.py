@@ -138,6 +138,8 @@ class BaseSynthesizer(FittingSynthesizer):
         # Inequality and Range give their low column this name, but cannot transform it alone.
         renamed = modelled.dropna(axis="columns").add_suffix(".fillna")
         given: dict[int, Floats] = {}
+        transformers = self.get_transformers()
+        renamed = renamed[[name for name in renamed if not transformers.get(name)]]
         for frame in (renamed, processed):
             given |= layout.read(frame[frame.columns.intersection(layout.names)])
         direct = [n for n in modelled if n in processed and processed[n].equals(modelled[n])]

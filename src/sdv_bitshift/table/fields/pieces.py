@@ -91,7 +91,7 @@ def _intervals(tally: Tally, blurred: Ints, *, lone: bool) -> tuple[Ints, Floats
     cuts = np.unique(np.searchsorted(below, _cut_ranks(below[-1])))
     # With owners, the holders of neighbouring values may be one and the same.
     holding = tally.holders.holdings(tally.codes, blurred)
-    runs = [run for run in _runs(values) if holding(*run) >= MIN_IDENTITIES]
+    runs = [run for run in _runs(values, blurred) if holding(*run) >= MIN_IDENTITIES]
     edges: list[tuple[float, float]] = []
     for start, stop in runs or [(0, len(values))] * lone:
         kept = [start]
@@ -117,14 +117,15 @@ def _cut_ranks(total: int) -> Floats:
     return np.concatenate([tail, middle, total - tail])
 
 
-def _runs(values: Floats) -> list[tuple[int, int]]:
-    """Stretches of values, broken at gaps that dwarf the spacing on both sides."""
+def _runs(values: Floats, indices: Ints) -> list[tuple[int, int]]:
+    """Stretches of values, broken where many others, or a gap that dwarfs their spacing, lie."""
     reach = 10
-    if len(values) <= reach:
-        return [(0, len(values))]
-    padded = np.pad(values, reach, mode="edge")
-    spacing = (values - padded[: -2 * reach])[:-1] + (padded[2 * reach :] - values)[1:]
-    return list(pairwise([0, *np.flatnonzero(np.diff(values) > 3 * spacing) + 1, len(values)]))
+    is_break = np.diff(indices) > 2 * reach
+    if len(values) > reach:
+        padded = np.pad(values, reach, mode="edge")
+        spacing = (values - padded[: -2 * reach])[:-1] + (padded[2 * reach :] - values)[1:]
+        is_break |= np.diff(values) > 3 * spacing
+    return list(pairwise([0, *np.flatnonzero(is_break) + 1, len(values)]))
 
 
 def _edges(values: Floats, cuts: Ints) -> Floats:
