@@ -269,8 +269,10 @@ def _of_labels(column: _Column) -> Verdict:
     if column.titled and _suits_title(column):
         return Verdict(column.titled)
     is_titled = column.is_titled_id or column.is_titled_person
-    if is_titled and (kind or find_kind(column.values)) == "code":
+    if is_titled and (titled_kind := kind or find_kind(column.values)) == "code":
         return column.as_id()
+    if column.is_titled_person and column.words[0] != "subject" and titled_kind.endswith("_name"):
+        return Verdict(titled_kind)
     is_token = all(re.fullmatch(r"\S*\d\S*|\S{8,}", str(v)) for v in spread(column.values, 20))
     is_key = (kind == "code" and is_token) or (kind not in (None, "text") and column.is_titled_id)
     if column.is_unique and (is_key or (kind and not isinstance(column.values[0], str))):

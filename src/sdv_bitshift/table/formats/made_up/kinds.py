@@ -25,7 +25,10 @@ _SCREENED_VALUES = 200
 _MIN_RARE_ROWS = {"code": 0.5}  # Flights and products have long tails too.
 _MIN_RARE_ROWS_OF_WORDS = 0.25
 _MAX_NAME_LETTERS = 20  # A longer word is a sentence in a script without spaces.
-_NAME_LOCALES = "en_US en_IN de_DE fr_FR es_ES it_IT pt_BR nl_NL sv_SE no_NO tr_TR ru_RU ja_JP"
+_NAME_LOCALES = (
+    "en_US en_IN de_DE fr_FR es_ES it_IT pt_BR nl_NL sv_SE no_NO fi_FI pl_PL cs_CZ hu_HU tr_TR "
+    "el_GR ru_RU ar_AA he_IL hi_IN ja_JP ko_KR zh_CN"
+)
 _STREET = r"(\d{1,5}\w? \S+ [^\W\d]\S+( \S+){0,3}|[^\W\d]\D{6,} \d{1,4}\w?)"
 _FORMS = {
     "email": r"[^@\s]+@[^@\s]+\.\w+",
@@ -35,7 +38,8 @@ _FORMS = {
     "phone_number": r"(?=(\D*\d){9})(?=[+(0]|.*[- .]\d+[- .])(?!.*\d[-./]\d\d?[-./]\d\d? )"
     r"\+?[-\d ()./]{9,22}(x\d+)?",
     # A line with a number and a word, and a later one with a postcode.
-    "address": r"(?=.*[^\W\d]{3})[^,\n]*\d[^,\n]*[,\n].{0,50}\b\d{4,6}\b.{0,30}",
+    "address": r"(?=.*[^\W\d]{3})[^,\n]*\d[^,\n]*[,\n].{0,50}\b\d{4,6}\b.{0,30}"
+    r"|(?=.{10,120}$)(?=.*\d).*\n.*\d.*",
 }
 
 
@@ -80,6 +84,9 @@ def find_kind(values: Values) -> str:
     if share(lambda text: text.title() in _countries()) > 0.5:
         return "country"
     given, family = _names()
+    # Chinese and Korean names are one short word, which starts with the family's.
+    if share(lambda text: len(text) in (2, 3) and text[0] in family and not text.isascii()) > 0.85:
+        return "name"
     if share(lambda text: " " not in text and len(text) <= _MAX_NAME_LETTERS) > 0.8:
         n_given, n_family = (share(lambda t, n=n: t.casefold() in n) for n in (given, family))  # type: ignore[misc]
         is_word = share(lambda text: text in (text.title(), text.lower(), text.upper())) > 0.5
@@ -115,14 +122,12 @@ def _streets() -> set[str]:
 
 @cache
 def _names() -> tuple[set[str], set[str]]:
-    people = [
-        import_module(f"faker.providers.person.{at}").Provider for at in _NAME_LOCALES.split()
-    ]
-    lists = ([getattr(p, part) for p in people] for part in ("first_names", "last_names"))
-    given, family = (
-        {name.casefold() for names in part if isinstance(names, Collection) for name in names}
-        for part in lists
-    )
+    """Given names and family names."""
+    given, family = set[str](), set[str]()
+    for locale in _NAME_LOCALES.split():
+        for title, names in vars(import_module(f"faker.providers.person.{locale}").Provider).items():
+            if isinstance(names, Collection) and re.search("(first|last)_names", title):
+                (given if "first" in title else family).update(map(str.casefold, names))
     return given, family
 
 
