@@ -1,20 +1,24 @@
 """A comparison leaves no process, no real row and no broken page behind."""
 
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 from tables import customers, describe
 
-from sdv_bitshift import compare
+from sdv_bitshift import TSTRReport, compare
+from sdv_bitshift.comparison.running import Run
 
 SCRIPT = """
 import os, time
 from tables import customers, describe
-from sdv_bitshift import compare
+from sdv_bitshift import TSTRReport, compare
+from sdv_bitshift.comparison.running import Run
 
 class Endless:
     def fit(self, data):
@@ -46,10 +50,12 @@ def test_a_page_shows_no_rare_value_and_survives_a_failed_save(tmp_path, monkeyp
     table = customers(400).assign(
         notes=[f"Rang about invoice, twice {n} times" for n in range(400)],
         code=[f"RARE{n}" for n in range(400)],
+        who=np.arange(400).clip(29),
     )
+    table.loc[:29, ["plan", "spend"]] = "RARE plan", 987_654.0  # All of one customer.
     result = compare(
         table,
-        describe(table),
+        describe(table, who="id"),
         synthetic={"x": table},
         holdout=table[:0:-2].assign(age=1),
         verbose=False,
@@ -59,6 +65,7 @@ def test_a_page_shows_no_rare_value_and_survives_a_failed_save(tmp_path, monkeyp
     assert "plus" in page
     assert "Rang about" not in page
     assert "RARE" not in page
+    assert max(map(float, result.plot_column("spend").layout.xaxis.ticktext)) < 1_000
 
     def fill_disk(self, text, encoding):
         self.write_bytes(b"<!doc")
@@ -69,3 +76,25 @@ def test_a_page_shows_no_rare_value_and_survives_a_failed_save(tmp_path, monkeyp
         result.save_html(path)
     assert path.read_text(encoding="utf-8") == page
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.filterwarnings("ignore:These classes have too few")
+def test_a_report_names_no_rare_class():
+    table = customers(600)
+    table.loc[[0, 1, 500], "plan"] = "RARE"
+    report = TSTRReport("plan")
+    report.generate(table[:300], table[:300], describe(table), table[300:], verbose=False)
+    assert "(rare class" in report.get_info()["notes"][0]
+    assert b"RARE" not in pickle.dumps(report)
+
+
+def test_public_columns_reach_our_synthesizers(monkeypatch):
+    def run(synthesizer, data, *limits):
+        return Run(note=str(synthesizer.public_columns))
+
+    monkeypatch.setattr("sdv_bitshift.comparison.compare.run_limited", run)
+    table = customers(200)
+    result = compare(
+        table, describe(table), None, ["TRBDSynthesizer"], public_columns=["plan"], verbose=False
+    )
+    assert result.to_frame()["Note"]["TRBD"] == "['plan']"

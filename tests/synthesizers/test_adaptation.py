@@ -343,7 +343,8 @@ def test_dtypes_widen_only_as_far_as_the_new_rows_need():
 @pytest.mark.parametrize("name", COLUMNS)
 def test_each_kind_of_column_adapts_and_can_be_the_target(name, target, recipe):
     table = pd.DataFrame({"x": COLUMNS[name], "y": FLOATS[::-1].to_numpy()})
-    synthesizer = sgn(table[:240], target=target, recipe=recipe, epochs=1)
+    public = ["x"] if name == "unique" else None  # Or else its values are made up.
+    synthesizer = sgn(table[:240], target=target, recipe=recipe, epochs=1, public_columns=public)
     few = table[240:].assign(y=table["y"] + 1_000)
     synthesizer.adapt(few)
     rows = rows_of(synthesizer, 200)

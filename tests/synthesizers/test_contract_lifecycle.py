@@ -132,7 +132,7 @@ def test_default_keys_are_unique_across_samples_and_saving(fit):
     first = rows_of(synthesizer, 3_000)["key"]
     keys = pd.concat([first, rows_of(pickle.loads(pickle.dumps(synthesizer)), 3_000)["key"]])
     assert keys.is_unique
-    assert keys.str.fullmatch("sdv-id-[a-zA-Z]{6}").all()
+    assert keys.str.fullmatch(r"p\d{3,4}").all()
 
 
 def test_the_csv_holds_exactly_the_rows_returned(fit, tmp_path):

@@ -170,7 +170,7 @@ def test_keys_ids_and_pii_are_made_up(fit, keys, extra):
     [
         (lambda t: t.iloc[:0], "empty"),
         (lambda t: t.rename(columns={"age": "plan"}), r"\['plan'\] occur more than once"),
-        (lambda t: t.rename(columns={"age": 3}), r"must be text, but \[3\]"),
+        (lambda t: t.rename(columns={"age": 0.5}), r"or whole numbers, but \[0.5\]"),
         (lambda t: t.assign(plan=[[1]] * len(t)), "'plan' holds lists"),
         (lambda t: t.assign(spend=np.inf), "'spend' holds infinite"),
         (lambda t: t.assign(spend=t["spend"].astype(object).mask(t.index == 50, np.inf)), "spend"),
@@ -216,7 +216,7 @@ def test_a_vast_table_is_thinned_but_keeps_every_category_and_is_checked_whole(f
 def test_too_many_categories_are_refused(fit, monkeypatch):
     monkeypatch.setattr("sdv_bitshift.table.formats.reading.MAX_CATEGORIES", 100)
     with pytest.raises(InvalidDataError, match=r"'x'.*more than 100 categories"):
-        fit(CATEGORIES["unique"].to_frame("x"))
+        fit(CATEGORIES["unique"].to_frame("x"), public_columns=["x"])
 
 
 def test_a_repeated_key_is_refused(fit):

@@ -1,6 +1,7 @@
 """Nobody is reproduced, in samples or in saved files."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -59,7 +60,8 @@ def test_keys_ids_and_pii_are_not_saved(fit):
     }
     table = patients(300, 0).assign(**names)
     metadata = describe(table, {"primary_key": "key"}, key="id", ref="id", mail="email")
-    assert b"real-" not in pickle.dumps(fit(table, metadata))
+    # What all the ids start with is their form, and is kept.
+    assert not re.search(rb"real-\w+-\d", pickle.dumps(fit(table, metadata)))
 
 
 def test_detected_metadata_does_not_spell_the_first_row():

@@ -122,21 +122,27 @@ def test_amounts_as_text_are_not_listed_in_a_saved_file():
 
 
 @pytest.mark.filterwarnings("ignore:Replacing the default transformer")
-@pytest.mark.parametrize("encoder", [ResBitEncoder, LabelEncoder, None])
-def test_constraints_and_transformers_store_nothing_rare(encoder):
+@pytest.mark.parametrize(
+    ("encoder", "learn_rules"), [(ResBitEncoder, True), (LabelEncoder, False), (None, False)]
+)
+def test_constraints_and_transformers_store_nothing_rare(encoder, learn_rules):
     table = jobs("category").assign(cap=lambda t: (t["age"] + t["spend"]).round(2))
-    table["left"] = table["joined"] + pd.to_timedelta(table["age"], "D")
+    table["left"] = table["joined"] + pd.to_timedelta(table.index % 97, "D")
     table.loc[0, ["cap", "spend"]] = 987_654.25, 876_543.25
     table.loc[1, ["joined", "left"]] = pd.Timestamp("2077-07-07"), pd.Timestamp("2088-08-08")
-    synthesizer = TRBDSynthesizer(describe(table), epochs=5, random_state=0)
+    synthesizer = TRBDSynthesizer(
+        describe(table), epochs=5, random_state=0, learn_rules=learn_rules
+    )
     combined = [] if encoder else [FixedCombinations(["job", "active"])]
     synthesizer.add_constraints([Inequality("age", "cap"), Inequality("joined", "left"), *combined])
     synthesizer.auto_assign_transformers(table)
     chosen = {"spend": FloatFormatter(learn_rounding_scheme=True, enforce_min_max_values=True)}
-    chosen["joined.fillna"] = UnixTimestampEncoder(enforce_min_max_values=True)
+    joined = "joined" if learn_rules else "joined.fillna"  # As Inequality renames it.
+    chosen[joined] = UnixTimestampEncoder(enforce_min_max_values=True)
     synthesizer.update_transformers(chosen | ({"job": encoder()} if encoder else {}))
     with pytest.warns(WithheldWarning, match="'job'"):
         synthesizer.fit(table)
+    synthesizer.validate(table)
     saved, rows = pickle.dumps(synthesizer), synthesizer.sample(5_000)["t"]
     assert b"hermit" not in saved + pickle.dumps(rows)
     dates = [table.loc[1, name].value for name in ("joined", "left")]

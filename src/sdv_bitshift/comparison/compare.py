@@ -34,6 +34,7 @@ def compare(
     holdout: float | Tables = 0.25,
     time_column: str | None = None,
     group_column: str | None = None,
+    public_columns: list[str] | None = None,
     learner: Any = "boosting",
     time_limit: float = 300,
     memory_limit_mb: float | None = None,
@@ -53,6 +54,7 @@ def compare(
         holdout: The share of rows to hold out, or your own held-out table.
         time_column: Hold out the latest rows by this column.
         group_column: Hold out whole groups of this column.
+        public_columns: Passed to the synthesizers that are built here and take it.
         learner: The model that predicts ``target``, as in ``TSTRReport``.
         time_limit: Seconds for each synthesizer to fit and sample. TRBD, CTGAN and TVAE train for
             as long as fits in it. Any other is stopped.
@@ -84,7 +86,8 @@ def compare(
     runs = {label: Run(only_table(rows, name)) for label, rows in (synthetic or {}).items()}
     if synthesizers is None:
         synthesizers = [] if runs else _DEFAULTS
-    contenders = _contenders(synthesizers, metadata, target, random_state)
+    offered = {"random_state": random_state, "target": target, "public_columns": public_columns}
+    contenders = _contenders(synthesizers, metadata, offered)
     if clash := {REAL} & {*runs, *contenders} or runs.keys() & contenders.keys():
         raise ValueError(f"The labels {sorted(clash)} are taken. Choose others.")
 
@@ -109,8 +112,7 @@ def compare(
 def _contenders(
     synthesizers: Iterable[Any] | Mapping[str, Any],
     metadata: Metadata,
-    target: str | None,
-    seed: int,
+    offered: dict[str, Any],
 ) -> dict[str, Any]:
     def build(entry: Any) -> Any:
         found: Any = getattr(sdv.single_table, entry, None) if isinstance(entry, str) else entry
@@ -119,7 +121,6 @@ def _contenders(
         if not callable(found):
             return found
         accepted = inspect.signature(found).parameters
-        offered = {"random_state": seed, "target": target}
         # A copy, since SDV clears its note that the metadata is yet to be saved.
         own = Metadata.load_from_dict(metadata.to_dict())
         return found(own, **{key: value for key, value in offered.items() if key in accepted})

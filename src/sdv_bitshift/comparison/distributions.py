@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 
 from sdv_bitshift.evaluation.cells import Cells
-from sdv_bitshift.table.counts import MIN_IDENTITIES
 from sdv_bitshift.table.formats.format import Format
 
-_BARS = 20
+_BARS = 20  # As many as leave room for their labels.
 
 
 def distribution(
@@ -16,15 +15,13 @@ def distribution(
     """Each table's share of rows, by a label for each bar. The outer bins take all beyond them."""
     real = cells.real[name]
     if name in cells.categories:
-        counts = real.value_counts()
-        shown = counts.index[counts >= MIN_IDENTITIES][:_BARS]
+        shown = pd.Index(cells.common(name)[:_BARS])
         labels = cells.categories[name].take(shown.to_numpy(np.int64))
         labels = [*("(missing)" if pd.isna(label) else str(label) for label in labels), "(other)"]
-        bars = {label: shown.get_indexer(rows[name]) for label, rows in tables.items()}
+        bars = {label: shown.get_indexer(rows[name].astype(int)) for label, rows in tables.items()}
     else:
-        # The ends of the axis are shown, so they lie between rows, and short of the extremes.
-        tail = min(max(0.002, (MIN_IDENTITIES - 0.5) / max(real.count() - 1, 1)), 0.5)
-        low, high = real.quantile([tail, 1 - tail]).fillna(0)
+        (low, high), (first, last) = cells.inner_range(name), real.quantile([0.002, 0.998])
+        low, high = np.fmax(low, first), np.fmin(high, last)
         starts = np.unique(format_.round(np.linspace(low, high, _BARS)))
         if format_.measure == "number":
             labels = [f"{start:.6g}" for start in starts]

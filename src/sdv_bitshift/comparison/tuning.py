@@ -43,6 +43,7 @@ def tune(
     synthesizer: Any = TRBDSynthesizer,
     *,
     validation: Tables | None = None,
+    public_columns: list[str] | None = None,
     n_trials: int = 30,
     time_limit: float | None = None,
     storage: Any = None,
@@ -64,6 +65,7 @@ def tune(
             constraints and other arguments are kept. An instance is copied, not fitted.
         validation: The rows to score on. By default, the last quarter of ``data``. SGN adapts to
             half of them and is scored on the rest; its best is adapted to all that you give.
+        public_columns: Passed to the synthesizer, if that is a class.
         n_trials: The most trials, counting those that ``storage`` already has.
         time_limit: Seconds after which no trial starts or trains. The last fit comes on top.
         storage: Optuna's storage, such as ``"sqlite:///study.db"``, to keep and resume a search.
@@ -76,7 +78,7 @@ def tune(
     name, columns = only_table_of(metadata)
     table = only_table(data, name)
     check_table(table)
-    template = _template(synthesizer, metadata, target, random_state)
+    template = _template(synthesizer, metadata, target, public_columns, random_state)
     real, held_out = split(table, columns, _HELD_OUT_SHARE, None, None, random_state)
     scored = held_out if validation is None else only_table(validation, name)
     representative = None
@@ -226,11 +228,13 @@ def _unless_out_of_memory(score: Callable[[Any], float | str], trial: Any) -> fl
         return "It ran out of memory."
 
 
-def _template(synthesizer: Any, metadata: Metadata, target: str, seed: int) -> Any:
+def _template(
+    synthesizer: Any, metadata: Metadata, target: str, public: list[str] | None, seed: int
+) -> Any:
     if synthesizer is SGNSynthesizer:
-        synthesizer = SGNSynthesizer(metadata, target)
+        synthesizer = SGNSynthesizer(metadata, target, public_columns=public)
     elif synthesizer is TRBDSynthesizer:
-        synthesizer = TRBDSynthesizer(metadata)
+        synthesizer = TRBDSynthesizer(metadata, public_columns=public)
     elif not isinstance(synthesizer, TRBDSynthesizer | SGNSynthesizer):
         raise TypeError(f"Only TRBDSynthesizer and SGNSynthesizer can be tuned: {synthesizer!r}.")
     template = copy.deepcopy(synthesizer)

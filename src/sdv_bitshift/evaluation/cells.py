@@ -9,9 +9,10 @@ import pandas as pd
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.table.codes import join_all
+from sdv_bitshift.table.counts import MIN_IDENTITIES
 from sdv_bitshift.table.formats.categories import Categories
-from sdv_bitshift.table.formats.made_up.kinds import recognise
 from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES, naming_column, read_quantities
+from sdv_bitshift.table.people import People
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,10 @@ class Cells:
     synthetic: list[pd.DataFrame]
     categories: dict[str, Categories]
     """For each column of categories, what its numbers mean. Missing has a number too."""
+    people: People
+    """Of the real rows, in the order that they were given in."""
+    given: pd.DataFrame
+    """The real rows' cells in that order."""
 
     @classmethod
     def read(
@@ -32,7 +37,12 @@ class Cells:
         synthetic: Sequence[pd.DataFrame],
         columns: Mapping[str, dict[str, Any]],
     ) -> "Cells":
-        judged = {name: c for name, c in columns.items() if _is_judged(real.get(name), c["sdtype"])}
+        people = People(real.reset_index(drop=True), columns)
+        # Names and text are made up, whatever the metadata calls them. Codes may be public.
+        worded = {name for name, kind in people.made_up.items() if kind != "code"}
+        judged = {
+            n: c for n, c in columns.items() if c["sdtype"] in MODELLED_SDTYPES and n not in worded
+        }
         if not judged:
             raise ValueError("There is nothing to judge: every column is a key or PII.")
         tables = [real, holdout, *synthetic]
@@ -53,10 +63,32 @@ class Cells:
             _shuffled_by_value(pd.DataFrame({name: parts[i] for name, parts in cells.items()}))
             for i in range(len(tables))
         ]
-        return cls(frames[0], frames[1], frames[2:], categories)
+        given = pd.DataFrame({name: parts[0] for name, parts in cells.items()})
+        return cls(frames[0], frames[1], frames[2:], categories, people, given)
 
     def label(self, column: str, number: float) -> Any:
+        """A category's value, or a stand-in if too few identities hold it."""
+        if number not in self.common(column):
+            return f"(rare class {int(number)})"
         return self.categories[column].take(np.array([int(number)])).tolist()[0]
+
+    def common(self, column: str) -> Ints:
+        """The numbers of the categories that may be shown, the commonest first."""
+        codes = self.given[column].to_numpy(np.int64)
+        order = np.argsort(-np.bincount(codes), kind="stable")
+        return order[self.people.holders(codes)[order] >= MIN_IDENTITIES]
+
+    def inner_range(self, column: str) -> tuple[float, float]:
+        """A range that may be shown: enough identities lie beyond each end, which is nobody's."""
+        cells = self.given[column].dropna()
+        ends = []
+        for ascending in (True, False):
+            tail = cells.sort_values(ascending=ascending)
+            for owner in self.people.owners.values():
+                tail = tail[~pd.Index(owner[tail.index]).duplicated()]
+            ends.append(tail.iloc[MIN_IDENTITIES - 1 : 2 * MIN_IDENTITIES - 1].mean())
+        low, high = np.sort(np.nan_to_num(ends))
+        return low, high
 
 
 def row_numbers(*tables: pd.DataFrame) -> list[Ints]:
@@ -69,12 +101,6 @@ def row_numbers(*tables: pd.DataFrame) -> list[Ints]:
 def are_found(rows: pd.DataFrame, known: pd.DataFrame) -> Flags:
     asked, present = row_numbers(rows, known)
     return np.isin(asked, present)
-
-
-def _is_judged(column: pd.Series | None, sdtype: str) -> bool:
-    """Names and text are made up, whatever the metadata calls them. Codes may be public."""
-    is_label = column is not None and sdtype in ("categorical", "ordinal")
-    return recognise(column) in (None, "code") if is_label else sdtype in MODELLED_SDTYPES
 
 
 def _read(

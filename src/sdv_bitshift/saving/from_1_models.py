@@ -82,7 +82,8 @@ def _synthesizer(old: Plain) -> Plain:
     if "_adaptation" in host:
         del host["_adaptation"], host["_source_parts"], host["_representative"]
         host["_domain"] = None
-    host |= {"public_columns": None, "_withheld_from_host": []}
+    host |= {"public_columns": None, "_withheld_from_host": [], "_column_names": {}}
+    host["_stand_ins"] = {"kind": "stand-ins", "names": [], "columns": []}
     return old | {"fakers": []}
 
 

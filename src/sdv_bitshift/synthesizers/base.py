@@ -19,19 +19,23 @@ from sdv_bitshift.sampling.conditions import check_given
 from sdv_bitshift.sampling.loop import MIN_RETRY_ROWS, Propose, Report, retry, sample_cells
 from sdv_bitshift.synthesizers.checks import Tables, check_argument, only_table
 from sdv_bitshift.synthesizers.conditions import (
+    FILLER_ROWS,
     Conditions,
     cast_known,
     condition_frames,
+    determined_columns,
 )
 from sdv_bitshift.synthesizers.fitting import FittingSynthesizer
-from sdv_bitshift.synthesizers.host.keys import key_maker
-from sdv_bitshift.synthesizers.host.state import lend_global_random_state
+from sdv_bitshift.synthesizers.host.state import HOST_LOCK, lend_global_random_state
 from sdv_bitshift.synthesizers.host.view import Host
 from sdv_bitshift.synthesizers.partitions import Loader, lazy_frame
 
 
 class BaseSynthesizer(FittingSynthesizer):
     """A subclass supplies ``_fit_model``, and ``_proposer`` unless its model has one."""
+
+    _lane = (0, 1)
+    """Rows are numbered from the first of these in steps of the second, so partitions differ."""
 
     def _proposer(self, n_rows: int, report: Report) -> Propose:
         """What proposes these rows for ``self._layout``, drawing with ``self._rng``."""
@@ -61,7 +65,8 @@ class BaseSynthesizer(FittingSynthesizer):
         self._sampling_host.check_can_sample()
         check_argument("num_rows", num_rows, Integral, least=1, optional=False)
         check_argument("partition_rows", partition_rows, Integral, least=1, optional=False)
-        return lazy_frame(self._sampling_host, self._loader(), num_rows, partition_rows)
+        host, names = self._sampling_host, self._column_names
+        return lazy_frame(host, self._loader(), num_rows, partition_rows, names)
 
     def sample_from_conditions(
         self,
@@ -98,7 +103,8 @@ class BaseSynthesizer(FittingSynthesizer):
     ) -> dict[str, pd.DataFrame]:
         self._sampling_host.check_can_sample()
         self._host.check_conditions(frames)
-        conditions = [self._read_conditions(frame) for frame in frames]
+        with HOST_LOCK:
+            conditions = [self._read_conditions(frame) for frame in frames]
         path = validate_folder_path_with_table_names(folder, [self._host.table_name])[0]
         rows = self._collect(self._batches(conditions, max_tries, batch_size), path)
         return {self._host.table_name: rows}
@@ -107,18 +113,17 @@ class BaseSynthesizer(FittingSynthesizer):
         """What gives a copy of this synthesizer, as it is now, in any process."""
         return partial(pickle.loads, cloudpickle.dumps(self))
 
-    def _partition(self, rows: range) -> pd.DataFrame:
-        """These rows of a lazy frame, from their own seed. It spoils the stream: use a copy."""
-        host, rng = self._sampling_host, np.random.default_rng([self._sampling_seed, 2, rows.start])
-        keys = {name: make(rows) for name, t in host.generators.items() if (make := key_maker(t))}
-        host.restart(lambda: int(rng.integers(2**31)))
-        self.verbose, self._rng, self._n_keys = False, rng, 0
-        table = next(self.sample_batches(len(rows), len(rows)))
-        return table.assign(**keys).astype(table.dtypes[list(keys)])
+    def _partition(self, index: int, n_partitions: int, n_rows: int) -> pd.DataFrame:
+        """A part of a lazy frame, from its own seed. It spoils the stream: use a copy."""
+        rng = np.random.default_rng([self._sampling_seed, 2, index])
+        self._sampling_host.restart(lambda: int(rng.integers(2**31)), keep=self._host.keys)
+        self.verbose, self._rng, self._n_keys, self._lane = False, rng, 0, (index, n_partitions)
+        return next(self.sample_batches(n_rows, n_rows))
 
     def _number_rows(self, n_rows: int) -> range:
+        (first, step), start = self._lane, self._n_keys
         self._n_keys += n_rows
-        return range(self._n_keys - n_rows, self._n_keys)
+        return range(first + start * step, first + self._n_keys * step, step)
 
     @staticmethod
     def _nothing_known(num_rows: int) -> Conditions:
@@ -130,21 +135,30 @@ class BaseSynthesizer(FittingSynthesizer):
     def _read_conditions(self, known: pd.DataFrame) -> Conditions:
         host = self._sampling_host
         index, known = known.index, cast_known(known.reset_index(drop=True), host.dtypes)
-        modelled = known.drop(columns=list(host.generators), errors="ignore")
-        if modelled.empty:
+        unmodelled = set(self._stand_ins.names) - set(self._layout.names if self._model else [])
+        modelled = known.drop(columns=[*host.generators, *unmodelled], errors="ignore")
+        if host.has_black_box and self._model:
+            free = self._complete(
+                self._nothing_known(FILLER_ROWS), np.arange(FILLER_ROWS), 100, tqdm(disable=True)
+            )
+            frames, direct = [determined_columns(host.process_unchecked, known, free)], []
+        elif modelled.empty:
             return Conditions(known)
-        layout = self._layout
-        processed = host.process_known(modelled)
-        # Inequality and Range give their low column this name, but cannot transform it alone.
-        renamed = modelled.dropna(axis="columns").add_suffix(".fillna")
-        given: dict[int, Floats] = {}
-        transformers = self.get_transformers()
-        renamed = renamed[[name for name in renamed if not transformers.get(name)]]
-        for frame in (renamed, processed):
+        else:
+            processed, transformers = host.process_known(modelled), self.get_transformers()
+            # Inequality and Range give their low column this name, but cannot transform it alone.
+            renamed = modelled.dropna(axis="columns").add_suffix(".fillna")
+            frames = [renamed[[name for name in renamed if not transformers.get(name)]], processed]
+            direct = [n for n in modelled if n in processed and processed[n].equals(modelled[n])]
+            direct += [name for name in modelled if name in self._stand_ins.names]
+        layout, given = self._layout, dict[int, Floats]()
+        for frame in frames:
             given |= layout.read(frame[frame.columns.intersection(layout.names)])
-        direct = [n for n in modelled if n in processed and processed[n].equals(modelled[n])]
         check_given(layout, given, index)
         return Conditions(known, given, direct, [name for name in modelled if name not in direct])
+
+    def _named(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.rename(columns=self._column_names) if self._column_names else rows
 
     def _collect(self, batches: Iterator[pd.DataFrame], path: str | None) -> pd.DataFrame:
         parts: list[pd.DataFrame] = []
@@ -154,7 +168,7 @@ class BaseSynthesizer(FittingSynthesizer):
             parts.append(batch)
         if not parts:
             dtypes = self._sampling_host.dtypes
-            return pd.DataFrame(columns=list(dtypes)).astype(dtypes)
+            return self._named(pd.DataFrame(columns=list(dtypes)).astype(dtypes))
         return _concatenate(parts).reset_index(drop=True)
 
     def _batches(
@@ -170,7 +184,7 @@ class BaseSynthesizer(FittingSynthesizer):
                     rows = np.arange(start, min(start + size, len(request)))
                     with lend_global_random_state(int(self._rng.integers(2**32))):
                         batch = self._complete(request, rows, max_tries, bar)
-                    yield batch
+                    yield self._named(batch)
 
     def _complete(
         self, request: Conditions, pending: Ints, max_tries: int, bar: tqdm
@@ -184,7 +198,8 @@ class BaseSynthesizer(FittingSynthesizer):
             )
             is_done = np.bincount(rows.index, minlength=len(tried)) > 0
             rows.index = tried[rows.index]
-            parts.append(rows if rows.index.is_unique else rows[~rows.index.duplicated()])
+            if len(rows):
+                parts.append(rows if rows.index.is_unique else rows[~rows.index.duplicated()])
             return is_done
 
         pending = retry(pending, attempt, max_tries, room=max(n_wanted, MIN_RETRY_ROWS))
@@ -206,8 +221,18 @@ class BaseSynthesizer(FittingSynthesizer):
             rows = self._layout.write(
                 sample_cells(self._layout, propose, len(rows), conditions.given)
             )
-        rows = conditions.impose(host.restore(rows, self._number_rows, conditions.indirect))
-        return host.keep_lawful(rows) if conditions.indirect else rows
+        serials = self._number_rows(len(rows))
+
+        def fill(marked: pd.DataFrame) -> pd.DataFrame:
+            seed, known = self._sampling_seed, conditions.known
+            return self._stand_ins.fill(marked, known, serials, seed, self._rng, self.locales)
+
+        rows = host.restore(rows, serials, fill, conditions.indirect)
+        if rows.empty:
+            return rows
+        rows = conditions.impose(conditions.align(rows) if host.has_black_box else rows)
+        is_changed = conditions.indirect or (host.has_black_box and conditions.known.shape[1])
+        return host.keep_lawful(rows) if is_changed else rows
 
 
 def _concatenate(parts: list[pd.DataFrame]) -> pd.DataFrame:
@@ -215,4 +240,7 @@ def _concatenate(parts: list[pd.DataFrame]) -> pd.DataFrame:
         return parts[0]
     # The parts share their dtypes, so pandas' notice on columns that are all missing is moot.
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        return pd.concat(parts)
+        rows = pd.concat(parts)
+    # Categories with new values have other levels in each part.
+    lost = (n for n, own in parts[0].dtypes.items() if own == "category" != rows[n].dtype.name)
+    return rows.astype(dict.fromkeys(lost, "category"))

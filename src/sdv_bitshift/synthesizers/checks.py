@@ -8,14 +8,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from faker import Faker
 from sdv.errors import InvalidDataError, InvalidDataTypeError, SynthesizerInputError
 from sdv.metadata import Metadata
 
 from sdv_bitshift.table.formats.reading import ColumnError, naming_column, read_quantities
 
 MAX_COLUMNS = 2_000
+"""The search for rules compares all pairs of columns."""
 RECIPES = ("default", "paper")
-_WITNESSES_PER_FAULT = 5
+_WITNESSES_PER_FAULT = 5  # SDV's messages show three.
 _HEADER_ROWS = 20  # How far down a sheet its header is looked for.
 _NOUNS: dict[type, str] = {Integral: "an integer", Real: "a number", str: "a column name"}
 
@@ -42,6 +44,15 @@ def check_argument(
         wanted += f" and at most {most}" * (most < math.inf) + ", or None" * optional
     if not is_valid:
         raise _invalid(name, value, wanted)
+
+
+def check_locales(locales: Any) -> None:
+    """As in SDV: a list, one locale, or None for the default."""
+    try:
+        if locales:
+            Faker(locales, providers=["faker.providers.lorem"])
+    except (AttributeError, TypeError) as error:
+        raise _invalid("locales", locales, "locales of Faker, such as ['ja_JP']") from error
 
 
 def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
@@ -72,7 +83,18 @@ def only_table_of(metadata: Metadata) -> tuple[str, dict[str, dict[str, Any]]]:
 
 
 def only_table(data: Tables, name: str) -> pd.DataFrame:
-    """The table, whether bare or in SDV's dict."""
+    """The table, whether bare or in SDV's dict, with its columns named as in the metadata."""
+    table = _unwrapped(data, name)
+    names = {number: text for text, number in numbered_columns(table, name).items()}
+    return table.rename(columns=names, copy=False) if names else table
+
+
+def numbered_columns(data: Tables, name: str) -> dict[str, Any]:
+    """The column names that are whole numbers, by the text that SDV's metadata has for each."""
+    return {str(title): title for title in _unwrapped(data, name) if isinstance(title, Integral)}
+
+
+def _unwrapped(data: Tables, name: str) -> pd.DataFrame:
     table = data.get(name) if isinstance(data, Mapping) and len(data) == 1 else data
     if not isinstance(table, pd.DataFrame):
         if hasattr(table, "to_pandas"):
@@ -100,7 +122,8 @@ def check_table(table: pd.DataFrame) -> None:
         )
     if unnamed := [name for name in table.columns if not isinstance(name, str)]:
         problems.append(
-            f"Column names must be text, but {unnamed[:5]} are not. Use table.rename(columns=str)."
+            f"Column names must be text or whole numbers, but {unnamed[:5]} are not. "
+            "Use table.rename(columns=str)."
         )
     if table.columns.has_duplicates:
         repeated = table.columns[table.columns.duplicated()].unique().tolist()

@@ -3,20 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
+from rdt.transformers.pii.anonymization import SDTYPE_ANONYMIZERS
 
 from sdv_bitshift.arrays import Ints
+from sdv_bitshift.table.formats.made_up.kinds import find_kind
 from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES, ColumnSpec
+from sdv_bitshift.table.formats.texts import distinct
+from sdv_bitshift.table.people import Described, People
 
-PLACE_SDTYPES = frozenset(
-    {"city", "state", "state_abbr", "administrative_unit", "country", "country_code", "postcode"}
-)
-_MIN_OWNERS = 20
-"""A handful of ids are branches or devices, not people."""
-_OWNER_SUFFIX = "#owner"
-
-Described = Mapping[str, dict[str, Any]]
+OWNER_SUFFIX = "#owner"
+"""Of the columns beside the processed ones that number each row's owner."""
+_BY_FORM = ("id", "phone_number", "postcode", "ssn", "license_plate")
+"""The sdtypes whose values Faker would spell as another country or firm does."""
 
 
 def column_specs(
@@ -36,37 +35,25 @@ def column_specs(
     return specs
 
 
+def kind_of(column: pd.Series, sdtype: str) -> str:
+    """What to make up for a column that the metadata calls an id or personal data."""
+    if sdtype in _BY_FORM:
+        is_address = sdtype == "id" and find_kind(distinct(column)[1]) == "email"
+        return "email" if is_address else "code"
+    if sdtype == "unknown":
+        return find_kind(distinct(column)[1])
+    return SDTYPE_ANONYMIZERS.get(sdtype, {}).get("function_name", sdtype)
+
+
 def find_owners(
     table: pd.DataFrame, columns: Described, entity_column: str | None
 ) -> dict[str, Ints]:
-    """Who owns each row, by the entity column, or else by each id and PII column that repeats.
-
-    The names are for columns beside the processed ones, which ``split_owners`` takes out again.
-    """
-    if entity_column is not None:
-        return {entity_column + _OWNER_SUFFIX: _owners(table[entity_column])}
-    naming = [
-        name
-        for name, described in columns.items()
-        if described["sdtype"] not in {*MODELLED_SDTYPES, *PLACE_SDTYPES}
-        and (described["sdtype"] == "id" or described.get("pii", True))
-    ]
-    owners = {name + _OWNER_SUFFIX: _owners(table[name]) for name in naming}
-    sizes = {name: owner.max() + 1 for name, owner in owners.items()}
-    repeating = [name for name, size in sizes.items() if _MIN_OWNERS <= size < len(table)]
-    # One key is enough to show that equal rows are different people.
-    keys = [name for name, size in sizes.items() if size == len(table)][: 0 if repeating else 1]
-    return {name: owners[name] for name in repeating + keys}
+    """Who owns each row, by the entity column, or else by each column that names people."""
+    return People(table, columns, entity_column).owners
 
 
 def split_owners(processed: pd.DataFrame, columns: Described) -> tuple[pd.DataFrame, list[Ints]]:
     """The columns to model, and who owns each row."""
-    names = [n + _OWNER_SUFFIX for n in columns if n + _OWNER_SUFFIX in processed]
+    names = [n + OWNER_SUFFIX for n in columns if n + OWNER_SUFFIX in processed]
     names = [name for name in names if name not in columns]
     return processed.drop(columns=names), [processed[name].to_numpy() for name in names]
-
-
-def _owners(column: pd.Series) -> Ints:
-    """A row that names nobody has an owner of its own."""
-    codes, named = pd.factorize(column)
-    return np.where(codes < 0, len(named) + (codes < 0).cumsum() - 1, codes)

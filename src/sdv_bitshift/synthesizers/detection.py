@@ -1,14 +1,20 @@
 """Detect a table's metadata by its values."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sdv.metadata import Metadata
 
 from sdv_bitshift.synthesizers.checks import Tables, check_table, only_table
 from sdv_bitshift.synthesizers.detection_columns import Verdict, judge
 from sdv_bitshift.synthesizers.detection_numbers import Neighbours
+from sdv_bitshift.synthesizers.withheld import list_losses
+from sdv_bitshift.table.counts import MIN_IDENTITIES
 from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES
+from sdv_bitshift.table.people import People
+from sdv_bitshift.table.withholding import Withheld
 
 
 def detect_metadata(data: Tables, *, verbose: bool = True) -> Metadata:
@@ -19,20 +25,24 @@ def detect_metadata(data: Tables, *, verbose: bool = True) -> Metadata:
 
     Args:
         data: A DataFrame, which gets the name ``"table"``, or SDV's dict of one.
-        verbose: Print what a dtype did not show, what will be made up, and what cannot be told.
+        verbose: Print what a dtype did not show, what will be made up or withheld, and what
+            cannot be told.
 
     Examples:
-        >>> table = pd.DataFrame({"city": ["Oslo", "Rome"] * 10, "to": ["a@example.org"] * 20})
+        >>> table = pd.DataFrame({"city": ["Oslo", "Rome"] * 10, "tier": [1] * 18 + [2] * 2})
         >>> table["paid"] = [f"{euros},50 €" for euros in range(20)]
+        >>> table["to"] = [f"{number}@example.org" for number in range(20)]
         >>> metadata = detect_metadata(table)
         Changed 'city' from city to categorical: its places repeat.
         Read 'paid' as numbers.
         Anonymised: 'to' (email).
+        Too rare to sample: 'tier' loses 1 of its 2 classes (2 rows).
+        Values with up to 7 holders may go too. Name what is no secret in 'public_columns'.
     """
     name = next(iter(data), "table") if isinstance(data, dict) else "table"
     table = only_table(data, name)
     check_table(table)
-    table = table.rename(columns=str, copy=False).set_axis(range(len(table)), copy=False)
+    table = table.set_axis(range(len(table)), copy=False)
     hints, neighbours = _personal_titles(table.columns), Neighbours(table)
     verdicts = {
         title: judge(column, hints.get(title), neighbours) for title, column in table.items()
@@ -42,7 +52,9 @@ def detect_metadata(data: Tables, *, verbose: bool = True) -> Metadata:
     if key := next((t for t in ids if table[t].is_unique and not table[t].hasnans), None):
         described["primary_key"] = key
     if verbose:
-        print("\n".join(_report(verdicts, hints, key)))
+        people = People(table, described["columns"])
+        verdicts |= {title: replace(verdicts[title], made_up=True) for title in people.made_up}
+        print("\n".join([*_report(verdicts, hints, key), *_losses(table, verdicts, people)]))
     return Metadata.load_from_dict({"tables": {name: described}})
 
 
@@ -74,3 +86,17 @@ def _report(verdicts: dict[str, Verdict], hints: dict[str, str], key: str | None
                 + f"metadata.update_column({name!r}, {arguments})"
             )
     return [*lines, f"Anonymised: {', '.join(hidden) or 'nothing'}.", *doubts]
+
+
+def _losses(table: pd.DataFrame, verdicts: dict[str, Verdict], people: People) -> list[str]:
+    """The categories that ``fit`` is sure to withhold."""
+    withheld = []
+    for name, verdict in verdicts.items():
+        is_label = verdict.read_as in ("", "codes", "places")
+        if verdict.sdtype in ("categorical", "ordinal") and is_label:
+            codes = pd.factorize(table[name])[0] + 1
+            is_rare = people.holders(codes)[1:] < MIN_IDENTITIES
+            counts = is_rare.sum(), (~is_rare).sum(), np.bincount(codes)[1:][is_rare].sum()
+            withheld += [Withheld([name], *map(int, counts))] * bool(is_rare.any())
+    advice = "Values with up to 7 holders may go too. Name what is no secret in 'public_columns'."
+    return [f"Too rare to sample: {list_losses(withheld)}.", advice] if withheld else []

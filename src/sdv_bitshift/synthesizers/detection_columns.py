@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdv_bitshift.synthesizers.columns import PLACE_SDTYPES
 from sdv_bitshift.synthesizers.detection_numbers import Neighbours, counts_rows, looks_issued
 from sdv_bitshift.table.counts import MIN_IDENTITIES
 from sdv_bitshift.table.formats.date_patterns import QUARTERS
@@ -23,6 +22,7 @@ from sdv_bitshift.table.formats.made_up.kinds import (
 from sdv_bitshift.table.formats.quantities import Quantities, find_quantities
 from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES
 from sdv_bitshift.table.formats.texts import Values, are_text, distinct, spread
+from sdv_bitshift.table.people import PLACE_SDTYPES
 
 _MAX_LONELY_PLACES = 0.25  # Of the rows. Beyond it, a place singles people out.
 _MAX_LONELY_CODES = 0.1
@@ -277,7 +277,7 @@ def _of_labels(column: _Column) -> Verdict:
     is_key = (kind == "code" and is_token) or (kind not in (None, "text") and column.is_titled_id)
     if column.is_unique and (is_key or (kind and not isinstance(column.values[0], str))):
         return Verdict("id")
-    return Verdict("categorical", made_up=kind is not None)
+    return Verdict("categorical")
 
 
 def _suits_title(column: _Column) -> bool:

@@ -3,12 +3,9 @@
 import html
 import math
 import os
-import shutil
 import time
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, cast
 
 import numpy as np
@@ -20,6 +17,7 @@ from sdv.metadata import Metadata
 
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.training import Budget
+from sdv_bitshift.saving.files import replacing
 from sdv_bitshift.saving.plain import from_plain, to_plain
 from sdv_bitshift.saving.versions import FORMAT_VERSION, migrate
 from sdv_bitshift.synthesizers import thinning
@@ -27,20 +25,26 @@ from sdv_bitshift.synthesizers.checks import (
     Tables,
     as_invalid_data,
     check_argument,
+    check_locales,
     check_table,
+    numbered_columns,
     only_table,
     only_table_of,
 )
-from sdv_bitshift.synthesizers.columns import Described, column_specs, find_owners, split_owners
+from sdv_bitshift.synthesizers.columns import column_specs, split_owners
 from sdv_bitshift.synthesizers.host.hooks import HostSynthesizer
 from sdv_bitshift.synthesizers.host.protection import Protection
 from sdv_bitshift.synthesizers.host.saving import pack, unpack
+from sdv_bitshift.synthesizers.host.state import HOST_LOCK
 from sdv_bitshift.synthesizers.host.view import Host
+from sdv_bitshift.synthesizers.processing import process
 from sdv_bitshift.synthesizers.withheld import warn_of, withheld_frame
 from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.learning import learn_layout
+from sdv_bitshift.table.people import Described
+from sdv_bitshift.table.stand_ins import StandIns
 from sdv_bitshift.table.withholding import Withheld
 
 
@@ -53,7 +57,7 @@ class FittingSynthesizer(HostSynthesizer):
         *,
         enforce_min_max_values: bool,
         enforce_rounding: bool,
-        locales: Sequence[str],
+        locales: Sequence[str] | None,
         epochs: int | None,
         batch_size: int | None,
         verbose: bool,
@@ -74,7 +78,9 @@ class FittingSynthesizer(HostSynthesizer):
         check_argument("random_state", random_state, Integral, least=0)
         check_argument("learn_rules", learn_rules, bool)
         check_argument("entity_column", entity_column, str)
-        super().__init__(metadata, enforce_min_max_values, enforce_rounding, list(locales))
+        locales = list(locales) if isinstance(locales, tuple) else locales
+        check_locales(locales)
+        super().__init__(metadata, enforce_min_max_values, enforce_rounding, locales)
         if entity_column is not None and entity_column not in self._host.columns:
             raise SynthesizerInputError(
                 f"'entity_column' {entity_column!r} is not in the metadata."
@@ -91,6 +97,8 @@ class FittingSynthesizer(HostSynthesizer):
         self.public_columns = _public_names(public_columns, self._host.columns)
         self._model: Any = None
         self._withheld_from_host: list[Withheld] = []
+        self._stand_ins = StandIns([], [])
+        self._column_names: dict[str, Any] = {}
         self._column_dtypes: dict[str, Any] = {}
         self._sampling_seed = 0
         self._n_keys = 0
@@ -123,26 +131,33 @@ class FittingSynthesizer(HostSynthesizer):
                 extremes = self._host.check_table(table)
                 table = thinning.thin(table, self._host.columns, extremes, self.random_state)
             super().fit({self._host.table_name: table})
+            self._column_names = numbered_columns(data, self._host.table_name)
 
     def preprocess(self, data: Tables) -> dict[str, pd.DataFrame]:
         """Apply constraints and transformers. A column ``...#owner`` numbers each row's owner."""
         # Constraints align on the index, which goes wrong where it repeats.
         table = only_table(data, self._host.table_name).reset_index(drop=True)
-        protection = self._protection()
-        with self._host.fitting(), as_invalid_data():
-            table, self._withheld_from_host = protection.withhold(table)
-            processed = super().preprocess({self._host.table_name: table})
+        host, protection = self._host, self._protection()
+        with host.fitting(afresh=True), as_invalid_data():
+            table, withheld = protection.withhold(table)
+            constrained = super().preprocess({host.table_name: table})[host.table_name]
+            processed, self._stand_ins, made_up = process(host, table, constrained)
             protection.draw_in_bounds(table)
+        self._withheld_from_host = withheld + made_up
         self._column_dtypes = table.dtypes.to_dict()
-        owners = find_owners(table, self._host.columns, self.entity_column)
-        return {name: rows.assign(**owners) for name, rows in processed.items()}
+        self._column_names = numbered_columns(data, host.table_name)
+        host.retype_categories(None)
+        return {host.table_name: processed}
 
     def fit_processed_data(self, processed_data: Tables) -> None:
         """Learn from what ``preprocess`` returned."""
         name, rng = self._host.table_name, np.random.default_rng(self.random_state)
-        self._rng = rng  # ``_learn`` draws from it, if SDV finds anything to model.
+        self._model, self._rng = None, rng  # ``_learn`` draws, if there is anything to model.
         super().fit_processed_data({name: only_table(processed_data, name)})
+        if not self._model:
+            warn_of(self._withheld_from_host)
         self._sampling_seed = int(rng.integers(2**63))
+        self._host.restart(lambda: int(rng.integers(2**31)))
         self._restart_stream()
 
     def auto_assign_transformers(self, data: Tables) -> None:
@@ -156,7 +171,8 @@ class FittingSynthesizer(HostSynthesizer):
         """Raise if the table does not match the metadata or the constraints."""
         table = only_table(data, self._host.table_name)
         check_table(table)
-        self._host.check_table(table)
+        # Checking fits the constraints, which would then hold these rows' rare values.
+        (self._host.copy() if self._host.is_fitted else self._host).check_table(table)
 
     def get_learned_rules(self) -> pd.DataFrame:
         """The links and rules that every sampled row keeps.
@@ -194,33 +210,32 @@ class FittingSynthesizer(HostSynthesizer):
 
     def save(self, filepath: str | os.PathLike[str]) -> None:
         """Save for ``sdv.utils.load_synthesizer``. An earlier file is replaced only when done."""
-        target = Path(filepath).resolve()
-        with TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
-            draft = Path(folder, target.name)
-            super().save(draft)
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
+        with replacing(filepath) as path:
+            super().save(path)
 
     def _saved_attributes(self) -> dict[str, Any]:
         return dict(vars(self))
 
     def __getstate__(self) -> dict[str, Any]:
-        attributes = self._saved_attributes()
-        attributes["_withheld_from_host"] = to_plain(self._withheld_from_host)
-        n_kept = self._model.layout.count_categories() if self._model else {}
-        return {
-            "format_version": FORMAT_VERSION,
-            "model": to_plain(attributes.pop("_model")),
-            "stream": attributes.pop("_rng").bit_generator.state,
-            **pack(attributes, n_kept),
-        }
+        with HOST_LOCK:  # Another thread may be sampling.
+            attributes = self._saved_attributes()
+            for name in ("_withheld_from_host", "_stand_ins"):
+                attributes[name] = to_plain(attributes[name])
+            n_kept = self._model.layout.count_categories() if self._model else {}
+            return {
+                "format_version": FORMAT_VERSION,
+                "model": to_plain(attributes.pop("_model")),
+                "stream": attributes.pop("_rng").bit_generator.state,
+                **pack(attributes, n_kept | dict.fromkeys(self._stand_ins.names, 0)),
+            }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = migrate(state, "synthesizer")
         self.__dict__.update(unpack(state))
         self._model = from_plain(state["model"])
-        self._withheld_from_host = from_plain(self._withheld_from_host)
+        self._withheld_from_host, self._stand_ins = from_plain(
+            [self._withheld_from_host, self._stand_ins]
+        )
         self._rng = np.random.default_rng(0)
         self._rng.bit_generator.state = state["stream"]
 
@@ -238,8 +253,7 @@ class FittingSynthesizer(HostSynthesizer):
         with as_invalid_data():
             layout, rows = learn_layout(table, specs, owners, ignored, public, self._rng)
         warn_of([*self._withheld_from_host, *layout.withheld])
-        written = layout.write(np.empty((len(layout.columns), 0))).dtypes
-        self._host.retype({name: own for name, own in written.items() if own == "category"})
+        self._host.retype_categories(layout)
         self._model = self._fit_model(layout, rows, budget, self._rng)
 
     def _protection(self) -> Protection:

@@ -84,7 +84,7 @@ class SGNSynthesizer(BaseSynthesizer):
         target: str | None = None,
         enforce_min_max_values: bool = True,
         enforce_rounding: bool = True,
-        locales: Sequence[str] = ("en_US",),
+        locales: Sequence[str] | None = ("en_US",),
         epochs: int | None = None,
         batch_size: int | None = None,
         verbose: bool = False,
@@ -212,6 +212,11 @@ class SGNSynthesizer(BaseSynthesizer):
         self._return_to_source()
         label = None
         if self.target is not None:
+            if self.target in self._stand_ins.names and self.target not in layout.names:
+                raise SynthesizerInputError(
+                    f"The 'target' {self.target!r} hardly repeats, so its values are made up. "
+                    "Choose another, or name it in 'public_columns'."
+                )
             if self.target not in layout.names:
                 raise SynthesizerInputError(
                     f"A constraint or transformer replaces the 'target' {self.target!r}. "

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from sdv_bitshift.arrays import Ints
-from sdv_bitshift.synthesizers.columns import Described
 from sdv_bitshift.table.formats.reading import read_quantities
+from sdv_bitshift.table.people import Described
 
 ENOUGH_ROWS = 1_000_000
 """A third of the examples that default training takes, so each is seen a few times."""

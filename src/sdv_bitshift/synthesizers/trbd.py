@@ -63,7 +63,7 @@ class TRBDSynthesizer(BaseSynthesizer):
         metadata: Metadata,
         enforce_min_max_values: bool = True,
         enforce_rounding: bool = True,
-        locales: Sequence[str] = ("en_US",),
+        locales: Sequence[str] | None = ("en_US",),
         epochs: int | None = None,
         batch_size: int | None = None,
         verbose: bool = False,

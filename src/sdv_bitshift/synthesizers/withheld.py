@@ -25,14 +25,15 @@ def withheld_frame(withheld: Sequence[Withheld]) -> pd.DataFrame:
 def warn_of(withheld: Sequence[Withheld]) -> None:
     if withheld:
         warnings.warn(
-            f"Too few identities hold some values, so no sample will have them: {_list(withheld)}. "
-            "See get_withheld(). Name the columns that are no secret in 'public_columns'.",
+            "Too few identities hold some values, so no sample will have them: "
+            f"{list_losses(withheld)}. See get_withheld(). "
+            "Name the columns that are no secret in 'public_columns'.",
             WithheldWarning,
             stacklevel=3,
         )
 
 
-def _list(withheld: Sequence[Withheld]) -> str:
+def list_losses(withheld: Sequence[Withheld]) -> str:
     def is_class(lost: Withheld) -> bool:
         return len(lost.names) == 1 and lost.n_values + lost.n_kept <= _FEW_CLASSES
 

@@ -43,7 +43,7 @@ def draw_in(synthesizer: Any, name: str, shares: tuple[float, float]) -> None:
 @contextmanager
 def unbounded(synthesizer: Any, names: Collection[str]) -> Iterator[None]:
     """Let these columns through unclipped: a user may ask for a value beyond the bounds."""
-    parts = [p for name, p in clippers(synthesizer) if name in names]
+    parts = [p for name, p in clippers(synthesizer) if name.removesuffix(".fillna") in names]
     parts = [part for part in parts if getattr(part, "enforce_min_max_values", False)]
     ranges = [(own, dict(own)) for own in date_ranges(synthesizer)]
     for part in parts:

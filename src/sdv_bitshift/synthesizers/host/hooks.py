@@ -1,8 +1,12 @@
 """SDV's base class, with its private hooks mended or passed on."""
 
+import warnings
 from typing import Any, ClassVar
 
 import pandas as pd
+from sdv.cag import Inequality, Range
+from sdv.cag._utils import _validate_constraints_single_table
+from sdv.errors import RefitWarning
 from sdv.single_table.base import BaseSingleTableSynthesizer
 
 from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES
@@ -18,6 +22,8 @@ class HostSynthesizer(BaseSingleTableSynthesizer):
     # Raw columns reach us: RDT's transformers would fill in missing values and hide categories.
     _model_sdtype_transformers: ClassVar = dict.fromkeys(MODELLED_SDTYPES)
 
+    learn_rules: bool
+
     def _learn(self, processed: pd.DataFrame) -> None:
         raise NotImplementedError
 
@@ -28,19 +34,19 @@ class HostSynthesizer(BaseSingleTableSynthesizer):
 
     def add_constraints(self, constraints: list[Any]) -> None:
         """Add SDV constraints. Do this before ``update_transformers``, whose choices it resets."""
-        super().add_constraints(constraints)
+        constraints = _validate_constraints_single_table(constraints, self._fitted)
+        # These would hide their columns from the search for rules, which finds such orders itself.
+        orders = [c for c in constraints if type(c) in (Inequality, Range) and self.learn_rules]
+        for order in orders:
+            order.get_updated_metadata(self._original_metadata)  # Raises if it does not suit.
+        with warnings.catch_warnings(action="ignore", category=RefitWarning):  # Given above.
+            super().add_constraints([c for c in constraints if c not in orders])
+        self._reject_sampling_constraints += orders
         self._update_default_transformers()
 
-    def _update_default_transformers(self) -> None:
-        super()._update_default_transformers()
-        processor = self._data_processor
-        # SDV would pass ids that are not keys through as categories, and so into the samples.
-        processor._id_columns_use_old_behavior = processor.metadata.get_column_names(sdtype="id")
-
     def _preprocess(self, table_data: pd.DataFrame) -> pd.DataFrame:
-        self._data_processor.fit(table_data)
-        # As a condition, the table is not indexed by its real keys, which may not even exist.
-        return self._data_processor.transform(table_data, is_condition=True)
+        """The transformers are fitted later, when the columns to make up are known."""
+        return table_data
 
     def _fit(self, processed_data: pd.DataFrame) -> None:
         self._learn(processed_data)

@@ -1,4 +1,4 @@
-"""SDV's default keys, made from row numbers.
+"""SDV's default keys, made from row numbers, as files of format 1 have them.
 
 Faker makes them one by one, and remembers them all to keep them unique. These need no memory, and
 any stretch of them can be made on its own.
@@ -15,6 +15,7 @@ import pandas as pd
 from rdt.transformers import AnonymizedFaker
 
 from sdv_bitshift.arrays import Ints
+from sdv_bitshift.table.stand_ins import MARK
 
 _MIN_KEYS = 1_000_000
 """A smaller range is the user's own choice, and is left to SDV."""
@@ -39,15 +40,15 @@ def key_maker(transformer: Any) -> Callable[[range], np.ndarray] | None:
 
 def make_keys(processor: Any, rows: range) -> pd.DataFrame:
     """The keys of these rows. SDV's own generators just continue where they were."""
-    hyper = processor._hyper_transformer
-    makers = {name: key_maker(hyper.field_transformers[name]) for name in processor._keys}
-    keys = pd.DataFrame({name: make(rows) for name, make in makers.items() if make})
-    others = [name for name, make in makers.items() if not make]
-    return (
-        keys.join(hyper.create_anonymized_columns(len(rows), others), how="outer")
-        if others
-        else keys
-    )
+    hyper, keys = processor._hyper_transformer, pd.DataFrame(index=range(len(rows)))
+    for name in processor._keys:
+        if (transformer := hyper.field_transformers[name]) is None:
+            keys[name] = MARK
+        elif make := key_maker(transformer):
+            keys[name] = make(rows)
+        else:
+            keys[name] = hyper.create_anonymized_columns(len(rows), [name])[name]
+    return keys
 
 
 def _scramble(rows: range, size: int, seed: int) -> Ints:
@@ -55,7 +56,7 @@ def _scramble(rows: range, size: int, seed: int) -> Ints:
     if rows.stop > _MAX_KEYS:
         raise ValueError(f"There is room for {_MAX_KEYS:,} keys. Give the key a 'regex_format'.")
     stride = next(n for n in count(int(0.618 * min(size, 2**31))) if math.gcd(n, size) == 1)
-    numbers = np.arange(rows.start, rows.stop)
+    numbers = np.arange(rows.start, rows.stop, rows.step)
     return np.where(numbers < size, (numbers * stride + seed) % size, numbers)
 
 

@@ -27,7 +27,11 @@ def widen_host(host: Host, layout: Layout, table: pd.DataFrame) -> tuple[Host, L
     _lift_bounds(wider, table)
     layout, cells = widen(layout, wider.process(table))
     written, transformers = layout.write(cells).dtypes, host.synthesizer.get_transformers()
-    wider.retype({name: written[name] for name in layout.names if not transformers.get(name)})
+    raw = (
+        n for n in layout.names if not transformers.get(n) and n not in parts["_stand_ins"].names
+    )
+    wider.retype({name: written[name] for name in raw})
+    wider.retype_categories(layout)
     return wider, layout, cells
 
 

@@ -47,5 +47,7 @@ def build_dtype(plain: PlainDtype) -> Any:
 
 def with_levels(dtype: pd.CategoricalDtype, values: Iterable[Any]) -> pd.CategoricalDtype:
     """The dtype, with any of these values that it lacks as its last levels."""
+    if dtype.categories is None:  # It takes any values.
+        return dtype
     unlisted = [value for value in values if value not in dtype.categories]
     return pd.CategoricalDtype([*dtype.categories, *unlisted], dtype.ordered) if unlisted else dtype

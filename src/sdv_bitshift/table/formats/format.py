@@ -92,8 +92,7 @@ class NumberFormat(Format, kind="number format"):
     def read(self, column: pd.Series) -> Floats:
         if self.origin:
             column = column.astype(object).map(lambda n: int(n) - self.origin, na_action="ignore")
-        numbers = column if column.dtype.kind in "iuf" else pd.to_numeric(column.astype(object))
-        cells = numbers.to_numpy(dtype=np.float64, na_value=np.nan)
+        cells = _as_numbers(column).to_numpy(dtype=np.float64, na_value=np.nan)
         # A float32 such as 0.1 widens to 0.100000001, which would break sums.
         return self.round(cells) if _is_single_precision(column.dtype) else cells
 
@@ -115,7 +114,7 @@ class NumberFormat(Format, kind="number format"):
         return cells if self.decimals is None else cells.round(self.decimals) + 0.0
 
     def widen(self, column: pd.Series) -> Format:
-        numbers, dtype = pd.to_numeric(column), build_dtype(self.dtype)
+        numbers, dtype = _as_numbers(column), build_dtype(self.dtype)
         cells, decimals = numbers.dropna().to_numpy(dtype=np.float64), self.decimals
         # Arithmetic leaves noise in the last digits, which is no reason for more decimals.
         if not np.allclose(self.round(cells), cells, rtol=1e-12, atol=0):
@@ -143,6 +142,10 @@ class NumberFormat(Format, kind="number format"):
 def fits_floats(integers: pd.Series) -> bool:
     """Whether a float64 holds each of these integers exactly."""
     return max(-int(integers.min()), int(integers.max())) <= LARGEST_EXACT_INTEGER
+
+
+def _as_numbers(column: pd.Series) -> pd.Series:
+    return column if column.dtype.kind in "iuf" else pd.to_numeric(column.astype(object))
 
 
 def _is_single_precision(dtype: np.dtype) -> bool:

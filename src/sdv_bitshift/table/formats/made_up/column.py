@@ -64,6 +64,8 @@ class MadeUpColumn(Saved, kind="made-up column"):
             for name, other in sources.items()
         }
         maker: Maker
+        if type_ is None and kind in _BY_FORM and column.dtype.kind in "fM":
+            kind = "pyfloat" if column.dtype.kind == "f" else "date_time"
         if kind in _BY_FORM or type_:
             is_user_name = not type_ and len(examples) and find_sources(list(examples), others)[0]
             maker = (
@@ -80,6 +82,11 @@ class MadeUpColumn(Saved, kind="made-up column"):
             maker = FakerMaker(kind, 2 * sum("\n" in text for text in examples) < len(examples))
         is_distinct = len(values) == (codes >= 0).sum()
         return cls(maker, describe_open_dtype(column.dtype), type_, is_key, is_distinct)
+
+    @property
+    def sources(self) -> list[str]:
+        """The columns that its values are built from."""
+        return [name for name, _ in getattr(self.maker, "sources", [])]
 
     def make(self, draw: Draw) -> Values:
         """The values as objects."""

@@ -94,6 +94,13 @@ def find_kind(values: Values) -> str:
     return "name" if share(_is_full_name) > 0.4 else "text"
 
 
+def are_names(values: Values) -> bool:
+    """Whether most of these distinct values are known given or family names."""
+    texts, (given, family) = spread(values, _SCREENED_VALUES), _names()
+    words = [text.strip().casefold() for text in texts if isinstance(text, str)]
+    return sum(word in given or word in family for word in words) > 0.6 * len(texts)
+
+
 def _is_street(text: str) -> bool:
     return re.fullmatch(_STREET, text) is not None and text.split()[-1].rstrip(".") in _streets()
 
@@ -125,7 +132,9 @@ def _names() -> tuple[set[str], set[str]]:
     """Given names and family names."""
     given, family = set[str](), set[str]()
     for locale in _NAME_LOCALES.split():
-        for title, names in vars(import_module(f"faker.providers.person.{locale}").Provider).items():
+        for title, names in vars(
+            import_module(f"faker.providers.person.{locale}").Provider
+        ).items():
             if isinstance(names, Collection) and re.search("(first|last)_names", title):
                 (given if "first" in title else family).update(map(str.casefold, names))
     return given, family

@@ -144,17 +144,16 @@ def _form(text: str, own_words: list[str], fixed: set[str], kind: str) -> str:
     return "".join(form)
 
 
-def _from_words(letters: str, words: list[str], depth: int = 3) -> str | None:
-    """The fields that spell these letters with a few whole words and initials, if any do."""
-    whole = [(word, f"{{w{n}}}") for n, word in enumerate(words) if word]
-    initials = [(word[0], field.replace("}", ":.1}")) for word, field in whole]
-    for start, field in whole + initials if depth else []:
-        if letters == start:
-            return field
-        if letters.startswith(start) and (
-            rest := _from_words(letters[len(start) :], words, depth - 1)
-        ):
-            return field + rest
+def _from_words(letters: str, words: list[str]) -> str | None:
+    """The fields that spell these letters with whole words and initials, each used once."""
+    for length, cut in ((None, ""), (1, ":.1")):
+        for n, word in enumerate(words):
+            if word and letters.startswith(start := word[:length]):
+                left, field = letters[len(start) :], f"{{w{n}{cut}}}"
+                if not left:
+                    return field
+                if rest := _from_words(left, [*words[:n], "", *words[n + 1 :]]):
+                    return field + rest
     return None
 
 
@@ -182,7 +181,9 @@ class TextMaker(Maker, kind="text maker"):
 
     def make(self, draw: Draw) -> Values:
         ends = draw.rng.choice(self.lengths, len(draw)).cumsum().tolist()
-        words, case = draw.fake("word", ends[-1] if ends else 0).tolist(), getattr(str, self.case)
+        # Faker's English words are so common that two of them are often somebody's job title.
+        latin = replace(draw, locales=["la" if at[:2] == "en" else at for at in draw.locales])
+        words, case = latin.fake("word", ends[-1] if ends else 0).tolist(), getattr(str, self.case)
         spans = zip([0, *ends], ends, strict=False)
         texts = np.array([case(" ".join(words[a:b])) + self.ending for a, b in spans], dtype=object)
         return numbered(texts, draw, " ") if draw.unique else texts
