@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from itertools import count
 from typing import Any
 
@@ -18,6 +19,7 @@ from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.table.formats.texts import Values
 
 DEFAULT_LOCALE = "en_US"
+_ENGLISH = ("en", "en_US", "en_GB", "en_IE", "en_NZ")
 _POOL_SIZE = 5_000  # Faker makes values one by one, so larger batches draw from this many.
 _FAKER_LOCK = threading.Lock()
 
@@ -54,6 +56,8 @@ class Draw:
     def fake(self, function: str, size: int | None = None) -> Values:
         """Values of a Faker function, in the locales that have it."""
         size = len(self) if size is None else size
+        if function in ("first_name", "last_name") and [*self.locales] == [DEFAULT_LOCALE]:
+            return self.rng.choice(_english_names(function), size)
         with _FAKER_LOCK:
             fakers = [faker for faker in map(_faker, self.locales) if hasattr(faker, function)]
             fakers = fakers or [_faker(DEFAULT_LOCALE)]
@@ -91,6 +95,14 @@ def numbered(values: Values, draw: Draw, separator: str) -> Values:
         for (head, at, tail), serial in zip(parts, draw.serials.tolist(), strict=True)
     ]
     return np.array(texts, dtype=object)
+
+
+@cache
+def _english_names(function: str) -> Values:
+    """The default locale has so few names that a large table has many of its full names."""
+    people = (import_module(f"faker.providers.person.{locale}").Provider for locale in _ENGLISH)
+    names = {name for provider in people for name in getattr(provider, function + "s")}
+    return np.array(sorted(name for name in names if name.isascii() and name.isalpha()), dtype=object)
 
 
 @cache
