@@ -135,6 +135,10 @@ def test_what_cannot_be_told_is_named_with_the_call_that_settles_it(capsys):
         (AMOUNTS.map(lambda x: f"{x:,.2f}".translate({44: 46, 46: 44})), r"(\d+\.)?\d{1,3},\d\d"),
         (AMOUNTS.map("({:.2f})".format), r"\(\d+\.\d\d\)"),
         (AMOUNTS.astype(object).mask(AMOUNTS.index % 10 == 0, "-"), r"\d+\.\d\d?|-"),
+        (
+            DAYS.dt.strftime("%Y%m%d").astype(int).mask(AMOUNTS < 200, 0),
+            r"0|20\d\d(0\d|1[0-2])[0-3]\d",
+        ),
         (DAYS.dt.strftime("%d-%b-%y"), r"\d\d-[A-Z][a-z]{2}-(19|2[0-3])"),
         (DAYS.dt.strftime("%Y%m%d").astype(int), r"20\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])"),
         (DAYS.dt.strftime("%Y-%m-%d").mask(AMOUNTS < 200, "9999-12-31"), r"20[-\d]{8}|9999-12-31"),
@@ -146,6 +150,12 @@ def test_quantities_get_new_values_in_their_spelling(column, pattern):
     assert sampled.dtype == column.dtype
     assert sampled.astype(str).str.fullmatch(pattern).all()
     assert sampled.isin(column).mean() < 0.6
+
+
+def test_amounts_of_several_spellings_are_refused():
+    amounts = AMOUNTS.map(lambda x: f"{'$€'[int(x) % 2]}{x:.2f}")
+    with pytest.raises(InvalidDataError, match=r"'x'.*not spelled as numbers of one kind"):
+        sample_of(amounts.to_frame("x"))
 
 
 def test_coordinates_stay_near_their_towns():

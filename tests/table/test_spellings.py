@@ -142,6 +142,9 @@ def test_months_and_whole_numbers():
     for pattern in ("%Y-%m", "%b %Y", "%b-%y"):
         format_ = assert_round_trip(DAYS.dt.strftime(pattern), days(months), "datetime")
         assert format_.round(days(months).to_numpy() + 9).tolist() == days(months).tolist()
+    assert_round_trip(
+        DAYS.dt.strftime("%G-W%V"), days(DAYS.dt.to_period("W").dt.start_time), "datetime"
+    )
     quarters = DAYS.dt.to_period("Q")
     assert_round_trip(quarters.astype(str), days(quarters.dt.start_time), "datetime")
     for pattern in ("%Y%m%d", "%d%m%Y"):

@@ -28,7 +28,7 @@ SCORES = {
     "Sample Seconds": "Time to sample as many rows as were fitted.",
     "Peak MB": "The most memory in use, libraries included.",
 }
-_PAGE_COLUMNS = 40
+_PAGE_COLUMNS = 40  # More figures make a browser slow.
 _STYLE = """
 body { font: 15px system-ui, sans-serif; margin: 2em auto; max-width: 1250px; padding: 0 1em }
 table { border-collapse: collapse; font-size: 14px; border: 0 }

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
-_STARTING_SECONDS = 300
+_STARTING_SECONDS = 300  # Imports from a cold network disk can take minutes.
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,8 @@ from sdv_bitshift.synthesizers.checks import Tables, check_table, only_table, on
 from sdv_bitshift.synthesizers.sgn import SGNSynthesizer
 from sdv_bitshift.synthesizers.trbd import TRBDSynthesizer
 
-_HELD_OUT_SHARE = 0.25
-_MAX_CLOSENESS = 0.55
+_HELD_OUT_SHARE = 0.25  # As in ``compare``.
+_MAX_CLOSENESS = 0.55  # 0.5 is chance, and models that copy nothing stay below this.
 
 
 class Tuned(NamedTuple):

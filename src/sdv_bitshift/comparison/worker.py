@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from sdv_bitshift.comparison.running import kill_family
 
-_TRAINING_SHARE = 0.8
+_TRAINING_SHARE = 0.8  # Of the time limit. The rest is for sampling.
 
 
 def main() -> None:

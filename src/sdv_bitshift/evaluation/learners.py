@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler,
 
 from sdv_bitshift.arrays import Floats
 
-_FEW_CATEGORIES = 100
+_FEW_CATEGORIES = 100  # A feature for each of more would make learners slow.
 
 # The module, the classifier, the regressor, and their settings.
 _LEARNERS: dict[str, tuple[str, str, str, dict[str, Any]]] = {

@@ -7,9 +7,9 @@ from sklearn.metrics import roc_auc_score
 from sdv_bitshift.evaluation.cells import Cells, row_numbers
 from sdv_bitshift.evaluation.learners import fit_predict
 
-_MAX_DETECTION_ROWS = 20_000
-_MIN_DETECTION_ROWS = 30
-_NEAREST_WORK = 3e9
+_MAX_DETECTION_ROWS = 20_000  # Gives the AUROC to about 0.003.
+_MIN_DETECTION_ROWS = 30  # Ten for each fold.
+_NEAREST_WORK = 3e9  # Cells to compare: a few seconds.
 
 
 def coverage(cells: Cells, synthetic: pd.DataFrame) -> pd.Series:

@@ -12,9 +12,9 @@ from sdv_bitshift.evaluation.cells import Cells
 from sdv_bitshift.evaluation.learners import fit_predict, predict_trivially
 from sdv_bitshift.evaluation.metrics import Metric, classification_metrics, regression_metrics
 
-MIN_HELD_OUT_ROWS = 20
-_MAX_CLASSES = 100
-_RESAMPLES = 200
+MIN_HELD_OUT_ROWS = 20  # With fewer rows of a class, its AUROC is mostly noise.
+_MAX_CLASSES = 100  # Boosting grows a tree for each class, and more are likely a quantity.
+_RESAMPLES = 200  # Five fall beyond each end of a 95% interval.
 
 
 @dataclass(frozen=True)

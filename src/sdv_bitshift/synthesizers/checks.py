@@ -142,7 +142,7 @@ def _problem(name: str, column: pd.Series) -> str | None:
         ("mixed", "unknown")
     )
     if is_mixed and not all(map(pd.api.types.is_hashable, column)):
-        return f"Column {name!r} holds lists or dicts. Expand them into columns, or make them text."
+        return f"Column {name!r} holds lists, dicts or buffers. Expand them, or make them text."
     return None
 
 

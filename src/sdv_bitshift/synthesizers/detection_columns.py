@@ -10,7 +10,6 @@ import pandas as pd
 
 from sdv_bitshift.synthesizers.detection_numbers import Neighbours, counts_rows, looks_issued
 from sdv_bitshift.table.counts import MIN_IDENTITIES
-from sdv_bitshift.table.formats.date_patterns import QUARTERS
 from sdv_bitshift.table.formats.dates import AmbiguousDatesError
 from sdv_bitshift.table.formats.format import NumberFormat, fits_floats
 from sdv_bitshift.table.formats.made_up.kinds import (
@@ -21,13 +20,14 @@ from sdv_bitshift.table.formats.made_up.kinds import (
 )
 from sdv_bitshift.table.formats.quantities import Quantities, find_quantities
 from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES
+from sdv_bitshift.table.formats.text_numbers import are_amounts
 from sdv_bitshift.table.formats.texts import Values, are_text, distinct, spread
 from sdv_bitshift.table.people import PLACE_SDTYPES
 
 _MAX_LONELY_PLACES = 0.25  # Of the rows. Beyond it, a place singles people out.
-_MAX_LONELY_CODES = 0.1
+_MAX_LONELY_CODES = 0.1  # Of the rows. Codes repeat.
 _MIN_DATES = {6: 20, 8: 5, 12: 5, 14: 5}  # By digits: so many numbers are not all dates by chance.
-_MIN_PERSONAL_DIGITS = 7
+_MIN_PERSONAL_DIGITS = 7  # Those of a local phone number.
 _ID_WORDS = {"id", "uuid", "guid", "key", "pk", "rowid", "rownames", "identifier"}
 _NUMBERING_WORDS = {"no", "nr", "num", "number", "index", "serial", "ref", "row", "obs", "code"}
 _PERSON_WORDS = {
@@ -48,6 +48,7 @@ _NOUNS = {"date": "dates", "time of day": "times of day", "duration": "durations
 Doubt = tuple[str, dict[str, str]]
 """What else a column could be, and the description for that."""
 
+_UNREAD: Doubt = ("codes. Amounts need one spelling, or fit refuses them", {"sdtype": "id"})
 _QUANTITY: Doubt = ("a quantity", {"sdtype": "numerical"})
 
 
@@ -196,7 +197,7 @@ def _looks_like_key(column: _Column, numbers: Values) -> bool:
 
 
 def _of_date_numbers(column: _Column, numbers: Values) -> Verdict | None:
-    n_digits = len(str(numbers.max()))
+    n_digits, numbers = len(str(numbers.max())), numbers[numbers != 0]
     if len(numbers) < _MIN_DATES.get(n_digits, np.inf) or numbers.min() < 10 ** (n_digits - 2):
         return None
     with suppress(AmbiguousDatesError):
@@ -225,8 +226,8 @@ def _read_as(found: Quantities) -> str:
 def _of_quantities(column: _Column, found: Quantities) -> Verdict | None:
     """None if they are better taken as labels."""
     is_date, is_rare = found.format.measure == "date", np.median(column.counts) < MIN_IDENTITIES
-    if getattr(found.format, "months", None) == QUARTERS:  # No datetime_format spells them.
-        return None if found.could_be_labels else Verdict("categorical", "quarters")
+    if getattr(found.format, "period", None) in ("Q", "W"):  # SDV has no format for these.
+        return None if found.could_be_labels else Verdict("categorical", "dates")
     if is_date and not found.is_bare:
         # Rare dates of several spellings must be refused, or they would be made up digit by digit.
         is_dates = found.is_usable or (is_rare and len(column.values) >= MIN_OWNERS)
@@ -264,7 +265,9 @@ def _of_quantities(column: _Column, found: Quantities) -> Verdict | None:
 
 def _of_labels(column: _Column) -> Verdict:
     kind = recognise(column.cells)
-    if kind in PERSONAL_KINDS:
+    if kind == "code" and are_amounts(spread(column.values, 100)):
+        return Verdict("numerical", doubt=_UNREAD)
+    if kind in PERSONAL_KINDS and not (kind == "phone_number" and column.titled):
         return Verdict("ipv4_address" if kind == "ipv4" else kind)
     if column.titled and _suits_title(column):
         return Verdict(column.titled)

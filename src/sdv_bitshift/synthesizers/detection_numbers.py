@@ -10,9 +10,9 @@ from sdv_bitshift.arrays import Floats, Ints
 from sdv_bitshift.table.formats.made_up.kinds import MIN_OWNERS
 
 _SAMPLE_CELLS = 4_000_000  # Bounds the work on long and on wide tables alike.
-_MIN_SAMPLE_ROWS = 5_000
+_MIN_SAMPLE_ROWS = 5_000  # Fewer would hardly repeat a code.
 _MIN_CODES = 32  # Fewer repeated values give no evidence of what they go with.
-_MAX_TESTED_CODES = 2_000
+_MAX_TESTED_CODES = 2_000  # Gives a share to two points.
 _MIN_KEY_DIGITS = 8  # Salaries and populations have fewer, or vary in length.
 _UNIX_SECONDS = (6e8, 2.2e9)  # The years 1989 to 2039.
 

@@ -11,7 +11,7 @@ ENOUGH_ROWS = 1_000_000
 """A third of the examples that default training takes, so each is seen a few times."""
 _MAX_ADDED_SHARE = 0.005
 """The most that rows added for their category may bend any share."""
-_SCREENING_ROWS = 100_000
+_SCREENING_ROWS = 100_000  # Enough to tell amounts from categories.
 
 
 def thin(table: pd.DataFrame, columns: Described, needed: Ints, seed: int | None) -> pd.DataFrame:

@@ -97,6 +97,12 @@ def _keys(values: NDArray[np.object_]) -> NDArray[np.object_]:
 
 def _sorting_order(values: NDArray[np.object_]) -> list[int]:
     keys = values.tolist()
-    if pd.api.types.infer_dtype(values) in ("mixed", "mixed-integer", "datetime", "date"):
+    if pd.api.types.infer_dtype(values) in (
+        "mixed",
+        "mixed-integer",
+        "datetime",
+        "date",
+        "complex",
+    ):
         keys = [(type(value).__name__, str(value)) for value in keys]
     return sorted(range(len(keys)), key=keys.__getitem__)

@@ -73,6 +73,8 @@ def _month_names() -> list[tuple[str, list[str], re.Pattern[str]]]:
 
 def guess_patterns(text: str, months: tuple[str, list[str]] | None) -> list[str]:
     """Every order of day, month and year that this text could have."""
+    if week := re.fullmatch(r"\d{4}([- ]?W)\d\d", text):
+        return [f"%G{week[1]}%V"]
     pattern = _TIME.sub(_time_pattern, text.strip().replace("%", "%%"), count=1)
     n_months = 0
     if months:

@@ -46,6 +46,8 @@ def read_dates(
     n_digits = len(pattern) + 2 * ("%Y" in pattern) if DIGITS_ONLY.fullmatch(pattern) else None
     for shape, places in by_shape(texts):  # pandas would read "today", and 2023125 somehow.
         is_date[places] = "0" in shape and n_digits in (None, len(shape))
+    if pattern.endswith("%V"):  # A week is read as its Monday.
+        texts, pattern = texts + " 1", pattern + " %u"
     if months:
         numbers = {name.casefold(): f"{months.index(name) + 1:02}" for name in months}
         named, pattern = words_regex(months), re.sub("%[bB]", "%m", pattern)

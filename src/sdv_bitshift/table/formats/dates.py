@@ -103,6 +103,7 @@ class DateFormat(SpelledFormat, kind="date format"):
             self.last_year = min(middle, _LAST_SHORT_YEAR) if middle > 2000 else _LAST_SHORT_YEAR
         if not re.search(r"%-?[dej]", pattern) and re.search(r"%-?[mbB]", pattern):
             self.period = "Q" if self.months == QUARTERS else "M"
+        self.period = "W" if pattern.endswith("%V") else self.period
         if "%f" in pattern:
             self.decimals = max(
                 map(len, re.findall(r":\d\d[.,](\d+)", " ".join(texts)) or ["0" * 6])

@@ -13,7 +13,7 @@ from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.table.formats.categories import Categories
 from sdv_bitshift.table.formats.dtypes import PlainDtype, build_dtype, describe_open_dtype
 
-LARGEST_EXACT_INTEGER = 2**53
+LARGEST_EXACT_INTEGER = 2**53  # In a float64.
 UNSEEN_LABEL = -1.0
 
 

@@ -39,7 +39,7 @@ class FormatWithPlaceholders(Format, kind="format with placeholders"):
 
     def write(self, cells: Floats) -> pd.Series:
         is_placeholder = self._are_placeholders(cells)
-        numbers = self.numbers.write(np.where(is_placeholder, np.nan, cells))
+        numbers = self.numbers.write(np.where(is_placeholder, 0.0, cells))
         column = numbers.astype(object)
         column[is_placeholder] = self.placeholders[
             (self.floor - self.round(cells[is_placeholder])).astype(np.int64)

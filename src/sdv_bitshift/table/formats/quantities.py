@@ -43,6 +43,11 @@ class Quantities:
         return np.isnan(self.cells)
 
     @property
+    def zeros(self) -> Flags:
+        """Where dates are numbers, zero stands for none."""
+        return np.array([_is_number(value) and value == 0 for value in self.values], dtype=bool)
+
+    @property
     def counts(self) -> Ints:
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
 
@@ -84,9 +89,9 @@ class Quantities:
 
     def with_placeholders(self) -> tuple[Format, Floats]:
         """The format and each row's cell. A rare placeholder is somebody's text: it is missing."""
-        is_kept = self.misfits & (self.counts >= MIN_IDENTITIES)
         if not self.misfits.any():
             return self.format, self.column
+        is_kept = self.misfits & ((self.counts >= MIN_IDENTITIES) | self.zeros)
         format_ = FormatWithPlaceholders.around(self.format, self.cells, self.values[is_kept])
         cells = np.append(self.cells, np.nan)
         cells[:-1][is_kept] = format_.read(pd.Series(self.values[is_kept], dtype=object))

@@ -15,7 +15,7 @@ from sdv_bitshift.table.formats.quantities import Quantities, find_quantities
 from sdv_bitshift.table.formats.texts import distinct
 
 MODELLED_SDTYPES = ("numerical", "datetime", "categorical", "ordinal", "boolean")
-MAX_CATEGORIES = 2_000_000
+MAX_CATEGORIES = 2_000_000  # Bounds the memory of a model and the size of its file.
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,11 @@ def read_quantities(
             return found if found and found.is_usable and not found.could_be_labels else None
         return None
     found = find_quantities(column, sdtype, pattern)
-    if found and found.is_usable and (column.dtype.kind not in "iuf" or not found.misfits.any()):
+    if (
+        found
+        and found.is_usable
+        and (column.dtype.kind not in "iuf" or found.zeros[found.misfits].all())
+    ):
         return found
     others = (found.values[found.misfits] if found else distinct(column)[1])[:3].tolist()
     if sdtype == "numerical":

@@ -190,6 +190,13 @@ class TextNumberFormat(SpelledFormat, kind="text number format"):
         return f"{lead}{body}{trail}".rjust(self.width)
 
 
+def are_amounts(values: Values) -> bool:
+    """Whether nearly all are sums of money, though perhaps of several currencies or scales."""
+    shapes = ((_Shape.split(shape), len(places)) for shape, places in by_shape(values))
+    n_amounts = sum(n for parts, n in shapes if parts and any(map(_has_sign, parts.unit)))
+    return n_amounts > 0.9 * len(values)
+
+
 def _unit(frame: list[str]) -> tuple[str, str]:
     return _SIGN_OR_SPACE.sub("", frame[0]), _SIGN_OR_SPACE.sub("", frame[1])
 
@@ -200,10 +207,14 @@ def _is_unit(before: str, after: str) -> bool:
     return is_money and (_UNIT.fullmatch(after) is not None or _is_money(after))
 
 
+def _has_sign(text: str) -> bool:
+    return any(unicodedata.category(character) == "Sc" for character in text)
+
+
 def _is_money(text: str) -> bool:
     if len(text) > 4:
         return False
-    has_sign = any(unicodedata.category(character) == "Sc" for character in text)
+    has_sign = _has_sign(text)
     return has_sign or (len(text) > 1 and (is_currency(text) or text.rstrip(".") in _money_words()))
 
 

@@ -41,6 +41,7 @@ class TimeOfDayFormat(SpelledFormat, kind="time of day format"):
     halves: list[str] | None = None
     """What follows a time before and after noon, on a clock of twelve hours."""
     as_objects: bool = False
+    zone: datetime.tzinfo | None = None
 
     @classmethod
     def learn(cls, values: Values, dtype: PlainDtype) -> Self | None:
@@ -49,8 +50,9 @@ class TimeOfDayFormat(SpelledFormat, kind="time of day format"):
         ):
             cells = cls(dtype).parse(values)
             ticks = ticks_per_day((cells[~np.isnan(cells)] * 60e6).round())
+            zone = getattr(values[0], "tzinfo", None)
             decimals = 6 * (ticks > SECONDS_PER_DAY)
-            return cls(dtype, True, ticks >= SECONDS_PER_DAY, decimals, as_objects=True)
+            return cls(dtype, True, ticks >= SECONDS_PER_DAY, decimals, None, True, zone)
         clocks = [match for shape, _ in by_shape(values) if (match := _CLOCK.fullmatch(shape))]
         if not clocks:
             return None
@@ -89,7 +91,7 @@ class TimeOfDayFormat(SpelledFormat, kind="time of day format"):
         minute, microsecond = divmod(round(minutes * 60e6), 60_000_000)
         (hour, minute), half = divmod(minute, 60), ""
         if self.as_objects:
-            return datetime.time(hour % 24, minute, *divmod(microsecond, 1_000_000))
+            return datetime.time(hour % 24, minute, *divmod(microsecond, 1_000_000), self.zone)
         if self.halves:
             hour, half = (hour - 1) % 12 + 1, self.halves[hour % 24 >= 12]
         width = 2 + self.decimals + bool(self.decimals)

@@ -16,9 +16,9 @@ from sdv_bitshift.table.formats.texts import Values
 _LAST_NUMBER = re.compile(r"(.*[^0-9]|)([0-9]{1,20})([^0-9]*)", re.DOTALL)
 _PREFIX = re.compile(r"[^\W\d_]{2,}")
 _MAX_FRAMES = 20  # More are no prefixes, but part of the code.
-_NEARLY_ALL = 0.95
+_NEARLY_ALL = 0.95  # Leaves room for typos and stray values.
 _SPARSE = 1e-4  # A made-up number in a range that is this empty is hardly ever a real one.
-_CROWDED = 0.02
+_CROWDED = 0.02  # Here so many made-up numbers would be real that a digit more is better.
 _MAX_SHUFFLED = 2**40  # Room for any sample. Characters beyond it are drawn freely.
 _ALPHABETS = (
     string.digits,

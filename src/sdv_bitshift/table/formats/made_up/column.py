@@ -21,7 +21,7 @@ from sdv_bitshift.table.formats.texts import Values, distinct, spread
 NAME_KINDS = ("first_name", "last_name", "name", "email")
 """Each may be built from those before it."""
 
-_MAX_EXAMPLES = 2_000
+_MAX_EXAMPLES = 2_000  # Shows every form that one value in a hundred has.
 _BY_FORM = ("code", "phone_number")
 _TYPES: dict[str, Callable[[str], object]] = {
     "uuid": uuid.UUID,

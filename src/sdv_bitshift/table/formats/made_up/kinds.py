@@ -21,9 +21,9 @@ PERSONAL_KINDS = frozenset({"email", "phone_number", "name", "address", "street_
 MIN_OWNERS = 20
 """A handful of values are branches, devices or labels, and not people."""
 
-_SCREENED_VALUES = 200
+_SCREENED_VALUES = 200  # Gives a share to within a few points.
 _MIN_RARE_ROWS = {"code": 0.5}  # Flights and products have long tails too.
-_MIN_RARE_ROWS_OF_WORDS = 0.25
+_MIN_RARE_ROWS_OF_WORDS = 0.25  # Even in a large table, this many surnames are rare.
 _MAX_NAME_LETTERS = 20  # A longer word is a sentence in a script without spaces.
 _NAME_LOCALES = (
     "en_US en_IN de_DE fr_FR es_ES it_IT pt_BR nl_NL sv_SE no_NO fi_FI pl_PL cs_CZ hu_HU tr_TR "

@@ -102,7 +102,9 @@ def _english_names(function: str) -> Values:
     """The default locale has so few names that a large table has many of its full names."""
     people = (import_module(f"faker.providers.person.{locale}").Provider for locale in _ENGLISH)
     names = {name for provider in people for name in getattr(provider, function + "s")}
-    return np.array(sorted(name for name in names if name.isascii() and name.isalpha()), dtype=object)
+    return np.array(
+        sorted(name for name in names if name.isascii() and name.isalpha()), dtype=object
+    )
 
 
 @cache
