@@ -17,7 +17,7 @@ from sdv.sampling import Condition
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from tables import describe, fitted, share_found
 
-from sdv_bitshift import SGNSynthesizer
+from sdv_bitshift import SGNSynthesizer, WithheldWarning
 
 
 def patients(n_rows, seed, older=0, ward="abc"):
@@ -122,9 +122,9 @@ def test_labels_are_as_noisy_as_real_ones_at_a_sharpness_of_one():
 
     synthesizer, few = sgn(noisy(3_000, 0), target="y"), noisy(400, 1)
     synthesizer.adapt(few)
-    assert agreement(rows_of(synthesizer)) > agreement(few) + 0.02
-    synthesizer.label_sharpness = 1
     assert agreement(rows_of(synthesizer)) == pytest.approx(agreement(few), abs=0.04)
+    synthesizer.label_sharpness = 1.5
+    assert agreement(rows_of(synthesizer)) > agreement(few) + 0.02
 
 
 def test_a_relation_that_has_flipped_follows_the_new_rows():
@@ -166,20 +166,63 @@ def test_label_shares_with_and_without_rows(either):
 
 def test_labels_with_one_row_none_or_no_source(either):
     few = FEW[FEW["ill"] == "no"].copy()
-    few.iloc[0, -1], few.iloc[1:6, -1] = "alone", "new"
-    either.adapt(few, label_shares=dict.fromkeys(["alone", "new", "no", "yes"], 1))
-    rows = rows_of(either)
-    assert rows["ill"].value_counts().tolist() == [500] * 4
+    few.iloc[0, -1], few.iloc[1:9, -1] = "alone", "new"
+    with pytest.raises(InvalidDataError, match=r"lacks 1 of the labels of 'ill'.*8 rows of each"):
+        either.adapt(few, label_shares={"alone": 1, "no": 1})
+    with pytest.warns(WithheldWarning, match="'ill' loses 1 of its 3 classes"):
+        either.adapt(few, label_shares=dict.fromkeys(["new", "no", "yes"], 1))
+    rows = rows_of(either, 1_500)
+    assert rows["ill"].value_counts().tolist() == [500] * 3
     assert (rows.groupby("ill")["age"].mean() > 60).all()
     assert share_found(rows, few) == 0
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 11])
-def test_very_few_rows_are_followed_and_not_copied(synthesizer, n_rows):
+def test_very_few_rows_are_refused_unless_public_and_are_not_copied(synthesizer, n_rows):
+    if n_rows < 10:
+        with pytest.raises(InvalidDataError, match="too few to protect anyone"):
+            synthesizer.adapt(pd.concat([FEW[:n_rows]] * 3))
+        synthesizer.public_columns = list(FEW)
     synthesizer.adapt(FEW[:n_rows])
     rows = rows_of(synthesizer)
     assert rows["age"].median() > 60
     assert not rows["p"].isin(FEW["p"]).any()
+
+
+def test_what_few_of_the_new_rows_hold_is_not_sampled(either):
+    few = FEW.assign(ward=pd.Categorical(["hermitage"] * 4 + [*FEW["ward"][4:]]))
+    few.loc[50, "age"] = 900
+    with pytest.warns(WithheldWarning, match=r"'ward' loses 1 of its 3 classes \(4 rows"):
+        either.adapt(few)
+    rows = rows_of(either, 5_000)
+    assert b"hermitage" not in pickle.dumps((rows, either.get_metadata().to_dict()))
+    assert rows["age"].max() < 110
+    assert either.get_withheld().to_numpy().tolist() == [[("ward",), 1, 2, 4]]
+
+
+def test_one_persons_many_new_rows_count_once():
+    source = SOURCE.assign(who=np.arange(3_000) // 3)
+    synthesizer = sgn(source, describe(source, who="id"), target="ill", epochs=1)
+    few = FEW.assign(ward=["c"] * 88 + ["hermitage"] * 12)
+    few["who"] = np.where(few["ward"] == "hermitage", 99, np.arange(100) % 11)
+    synthesizer.adapt(few)
+    assert "hermitage" not in set(rows_of(synthesizer)["ward"])
+
+
+def test_no_mix_has_one_rows_whole_profile_but_the_papers_which_says_so():
+    def table(n_rows, labels):
+        rng = np.random.default_rng(n_rows)
+        states = pd.DataFrame(rng.choice(list("abcd"), (n_rows, 12)), dtype=object).add_prefix("s")
+        return states.assign(x=rng.normal(size=n_rows), y=rng.choice(labels, n_rows).astype(object))
+
+    # The source lacks the label, so every row is a mix.
+    synthesizer, few = sgn(table(500, ["a", "b"]), target="y", epochs=1), table(100, ["c"])
+    synthesizer.adapt(few)
+    assert share_found(rows_of(synthesizer), few.drop(columns="x")) == 0
+    synthesizer.recipe = "paper"
+    with pytest.warns(UserWarning, match="can give their people away"):
+        synthesizer.adapt(few)
+    assert share_found(rows_of(synthesizer), few.drop(columns="x")) == 1
 
 
 def test_a_saved_file_holds_nothing_of_the_new_rows_and_refuses_to_sample(synthesizer):

@@ -7,26 +7,43 @@ import pandas as pd
 
 from sdv_bitshift.adaptation.space import Space
 from sdv_bitshift.arrays import Flags, Floats
+from sdv_bitshift.table.counts import MIN_IDENTITIES, Identities
 from sdv_bitshift.table.fields.number_codec import NumberCodec
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.rules.rule import Rule
 
 _CONTINUOUS_SHARE = 0.7
 """Where this share of the values is distinct, an equal row is a copy and no coincidence."""
+_REACH = 4
+"""Of a hundred normal rows, the fifth from the end lies at 1.6 deviations, and the bound at 3."""
 
 
 class Acceptance:
-    """``layout`` is widened for the representative ``rows``."""
+    """``layout`` is widened for the representative ``rows``. Public ones need no ``identities``.
 
-    def __init__(self, space: Space, layout: Layout, rows: Floats) -> None:
+    No row may share its states in the ``secret`` columns with one of them, where few others do.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        layout: Layout,
+        rows: Floats,
+        identities: Identities | None,
+        secret: Collection[int],
+    ) -> None:
         self._space, self._layout, self._hashes = space, layout, _hashes(rows)
         self._bounds: dict[int, Floats] = {}
         self._snapping: dict[int, NumberCodec] = {}
         self._continuous = []
+        self._states = [column for column in secret if column not in space.free]
+        self._profiles = _telling_profiles(rows[self._states], space.pool[self._states])
         for column in space.free:
             codec = space.layout.numbers[column]
-            values = rows[column, ~np.isnan(space.level(column, rows[column]))]
-            self._bounds[column] = self._find_bounds(column, codec, values)
+            is_level = ~np.isnan(space.level(column, rows[column]))
+            values = rows[column, is_level]
+            ends = _common_ends(values, identities and identities.select(np.flatnonzero(is_level)))
+            self._bounds[column] = self._find_bounds(column, codec, ends, len(values))
             # Where both domains have only certain values, such as codes, a cell takes the nearest.
             inside = values[(values > codec.lows[0]) & (values < codec.highs[-1])]
             if codec.covers(inside).sum() >= 0.9 * len(inside):
@@ -56,13 +73,15 @@ class Acceptance:
             )
         for rule in layout.all_rules:
             valid &= rule.holds(cells[rule.columns])
+        if len(self._profiles) and set(given) <= {self._space.label} and not insist:
+            valid &= ~np.isin(_hashes(cells[self._states]), self._profiles)
         # Without a continuous value, a row may well equal a real one by chance.
         telling = [
             ~np.isnan(self._space.level(c, cells[c])) for c in self._continuous if c in drawn
         ]
         return valid & ~(np.any(telling, axis=0) & np.isin(_hashes(cells), self._hashes))
 
-    def _find_bounds(self, column: int, codec: NumberCodec, values: Floats) -> Floats:
+    def _find_bounds(self, column: int, codec: NumberCodec, values: Floats, n_rows: int) -> Floats:
         """The source's range holds on each side where the representative rows stay within it."""
         ends = np.append(codec.lows, codec.highs)
         ends = ends[~np.isnan(self._space.level(column, ends))]
@@ -71,10 +90,10 @@ class Acceptance:
         if len(values):
             least, most = values.min(), values.max()
             # Few rows see little of the tails.
-            reach = max(most - least, high - low) * 2 / np.sqrt(len(values))
+            reach = max(most - least, high - low) * _REACH / np.sqrt(n_rows)
             floor = 0 if min(low, least) >= 0 else -np.inf
-            low = min(low, max(least - min(low - least, reach), floor))
-            high = max(high, most + min(most - high, reach))
+            low = min(low, max(least - min(_REACH * (low - least), reach), floor))
+            high = max(high, most + min(_REACH * (most - high), reach))
         return self._layout.round(
             column, np.clip([low, high], *self._layout.columns[column].format.limits())
         )
@@ -91,6 +110,28 @@ class Acceptance:
             if (holds := rule.holds(own)).all():
                 return
             cells[column] = np.where(holds, cells[column], self._layout.repair(rule, column, own))
+
+
+def _common_ends(values: Floats, identities: Identities | None) -> Floats:
+    """The lowest and the highest value that enough identities reach, if there are that many."""
+    if identities is None:
+        return values
+    ends = []
+    for order in (np.argsort(values), np.argsort(-values)):
+        order = order[identities.originals[order]]
+        for owner in identities.owners:
+            order = order[~pd.Index(owner[order]).duplicated()]
+        ends += values[order[MIN_IDENTITIES - 1 : MIN_IDENTITIES]].tolist()
+    return np.array(ends)
+
+
+def _telling_profiles(states: Floats, source: Floats) -> np.ndarray:
+    """The hashes of the rows' states, where those single rows out as a continuous value does."""
+    if not states.size:
+        return np.empty(0, dtype=np.uint64)
+    profiles, counts = np.unique(_hashes(states), return_counts=True)
+    own = profiles[(counts < MIN_IDENTITIES) & ~np.isin(profiles, _hashes(source))]
+    return own if len(own) > _CONTINUOUS_SHARE * states.shape[1] else own[:0]
 
 
 def _hashes(cells: Floats) -> np.ndarray:

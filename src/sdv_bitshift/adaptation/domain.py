@@ -1,10 +1,13 @@
 """What ``adapt`` learns of a new domain. It holds that domain's rows, so it is never saved."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from sdv_bitshift.adaptation.acceptance import Acceptance
 from sdv_bitshift.adaptation.cross_validation import cross_validate
 from sdv_bitshift.adaptation.mixing import Mixer
+from sdv_bitshift.adaptation.protection import replace_rare
 from sdv_bitshift.adaptation.relabelling import Relabelling
 from sdv_bitshift.adaptation.source_rows import draw_given
 from sdv_bitshift.adaptation.space import Space
@@ -12,6 +15,7 @@ from sdv_bitshift.adaptation.transfer import Transfer
 from sdv_bitshift.arrays import Floats
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.sgn.model import SGNModel
+from sdv_bitshift.table.counts import MIN_IDENTITIES, Identities
 from sdv_bitshift.table.layout import Layout
 
 # Many times the representative rows, so that their noise dominates, and few enough for a second.
@@ -31,6 +35,8 @@ class Adaptation:
         model: SGNModel,
         layout: Layout,
         rows: Floats,
+        identities: Identities,
+        public: Collection[int],
         shares: dict[float, float] | None,
         hardware: Hardware,
         rng: np.random.Generator,
@@ -42,8 +48,14 @@ class Adaptation:
         self._rng = rng
         self.source = self._draw_source(_POOL_ROWS, {})
         pool = np.hstack([self.source, self._draw_every_label()])
-        self.space = space = Space(model.layout, model.label, pool, rows)
-        self.labels = space.labels(rows)
+        space = Space(model.layout, model.label, pool, rows)
+        rows, self.withheld = replace_rare(space, rows, identities, public, rng)
+        space = Space(model.layout, model.label, pool, rows) if self.withheld else space
+        self.rows, self.space, self.labels = rows, space, space.labels(rows)
+        is_public = len(public) == len(rows)
+        least = 1 if is_public or as_published else MIN_IDENTITIES
+        self.can_mix = identities.count(self.labels, len(space.classes)) >= least
+        """For each label: mixes of fewer rows would lie around those."""
         self.shares = np.bincount(self.labels, minlength=len(space.classes)).astype(float)
         if shares is not None:
             indices = np.searchsorted(space.classes, list(shares))
@@ -52,7 +64,8 @@ class Adaptation:
         self.relabelling = self._learn_relabelling(self.transfer, rows)
         self._scatter = None if as_published else self._scatter_of_source()
         self.mixer = Mixer(model, space, rows, self._scatter, hardware)
-        self.acceptance = Acceptance(space, layout, rows)
+        secret = [] if as_published else [c for c in range(len(rows)) if c not in public]
+        self.acceptance = Acceptance(space, layout, rows, None if is_public else identities, secret)
         tried = rows[:, rng.permutation(rows.shape[1])[:_VALIDATED_ROWS]]
         fixed_share = 1.0 if as_published else None
         self.validation = cross_validate(space, self.source, tried, self._try, fixed_share, rng)

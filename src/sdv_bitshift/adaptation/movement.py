@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from sdv_bitshift.arrays import Floats
+from sdv_bitshift.table.counts import MIN_IDENTITIES
 
 FALSE_SHIFT_CHANCE = 0.05
 """Over all columns together, the usual level of significance."""
@@ -115,7 +116,6 @@ def _knots(source: Floats, target: Floats) -> Floats:
     n_rows = min(map(len, parts))
     if n_rows < 3 * _ROWS_PER_KNOT:
         return np.array([[part.mean()] for part in parts])
-    ranks = np.linspace(
-        1.5 / n_rows, 1 - 1.5 / n_rows, min(n_rows // _ROWS_PER_KNOT, _MAX_KNOTS) + 1
-    )
+    tail = MIN_IDENTITIES / n_rows  # A knot further out would follow single rows.
+    ranks = np.linspace(tail, 1 - tail, min(n_rows // _ROWS_PER_KNOT, _MAX_KNOTS) + 1)
     return np.stack([np.quantile(part, ranks, method="hazen") for part in parts])

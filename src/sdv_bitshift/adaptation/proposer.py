@@ -50,11 +50,13 @@ class Proposer:
         if is_label_open and len(parents):
             labels = self._domain.labels[parents]
         share = self._domain.validation.mixed_share / (2 if insist else 1)
-        is_mixed = (even_uniforms(len(labels), rng) < share) & is_close
+        is_mixed = (
+            (even_uniforms(len(labels), rng) < share) & is_close & self._domain.can_mix[labels]
+        )
         is_mixed |= ~self._transfer.knows[labels]
         cells, valid = np.empty((len(self._rows), len(labels))), np.ones(len(labels), dtype=bool)
         if is_mixed.any():
-            cells[:, is_mixed] = self._domain.mixer.mix(parents[is_mixed], rng)
+            cells[:, is_mixed] = self._domain.mixer.mix(parents[is_mixed], rng, given)
         if len(carried := np.flatnonzero(~is_mixed)):
             known = {column: values[carried] for column, values in given.items()}
             source = self._draw_source(labels[carried], known, insist=insist)

@@ -47,7 +47,7 @@ class Space:
         self.has_classes = label is not None and label not in self.free
         self.class_column = label if self.has_classes else None
         self.classes = np.zeros(1) if self.class_column is None else np.unique(both[label])
-        self._repeated = [_common(column, least=3) for column in rows]
+        self._repeated = [_common(column, least=MIN_IDENTITIES) for column in rows]
         others = [c for c in range(len(pool)) if c != self.class_column]
         self.pool_states = {column: self.states(column, pool[column]) for column in others}
         self.bundles = self._bundle(len(both))

@@ -6,6 +6,7 @@ from sdv_bitshift.adaptation.movement import Movement
 from sdv_bitshift.adaptation.reweighting import reweigh
 from sdv_bitshift.adaptation.space import Space
 from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.table.counts import MIN_IDENTITIES
 from sdv_bitshift.table.draws import GroupedChoice, even_uniforms_within, repeat_by
 
 _MOVEMENT_ROWS = 2_500
@@ -58,7 +59,8 @@ class Transfer:
         for column, states in target.items():
             counts, codec = np.bincount(states), space.layout.codecs[column]
             in_pool = np.bincount(source[column], minlength=len(counts))[: len(counts)]
-            is_new[column] = (in_pool < counts / 4)[states] | (codec.classes(rows[column]) < 0)
+            is_scarce = (in_pool < counts / 4) & (counts >= MIN_IDENTITIES)
+            is_new[column] = is_scarce[states] | (codec.classes(rows[column]) < 0)
             if column in space.free:
                 is_new[column] &= np.isnan(space.level(column, rows[column]))
             elif numbers := space.layout.numbers.get(column):

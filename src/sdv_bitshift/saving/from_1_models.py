@@ -83,7 +83,7 @@ def _synthesizer(old: Plain) -> Plain:
         del host["_adaptation"], host["_source_parts"], host["_representative"]
         host["_domain"] = None
     host |= {"public_columns": None, "_withheld_from_host": [], "_column_names": {}}
-    host["_stand_ins"] = {"kind": "stand-ins", "names": [], "columns": []}
+    host["_stand_ins"] = {"kind": "stand-ins", "names": [], "columns": [], "naming": []}
     return old | {"fakers": []}
 
 

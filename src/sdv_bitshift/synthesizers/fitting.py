@@ -97,7 +97,7 @@ class FittingSynthesizer(HostSynthesizer):
         self.public_columns = _public_names(public_columns, self._host.columns)
         self._model: Any = None
         self._withheld_from_host: list[Withheld] = []
-        self._stand_ins = StandIns([], [])
+        self._stand_ins = StandIns([], [], [])
         self._column_names: dict[str, Any] = {}
         self._column_dtypes: dict[str, Any] = {}
         self._sampling_seed = 0

@@ -1,16 +1,16 @@
 """The similarity-based generative network as an SDV synthesizer."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sdv.errors import InvalidDataError, NotFittedError, SamplingError, SynthesizerInputError
+from sdv.errors import NotFittedError, SamplingError, SynthesizerInputError
 from sdv.metadata import Metadata
 
-from sdv_bitshift.adaptation.domain import Adaptation
 from sdv_bitshift.adaptation.proposer import Proposer
 from sdv_bitshift.adaptation.summary import summarise
 from sdv_bitshift.nn.training import Budget
@@ -22,29 +22,20 @@ from sdv_bitshift.synthesizers.base import BaseSynthesizer
 from sdv_bitshift.synthesizers.checks import (
     RECIPES,
     Tables,
-    as_invalid_data,
     check_argument,
     check_choice,
-    check_table,
     only_table,
 )
+from sdv_bitshift.synthesizers.domains import Domain, learn_domain
 from sdv_bitshift.synthesizers.host.view import Host
-from sdv_bitshift.synthesizers.host.widening import widen_host
 from sdv_bitshift.synthesizers.partitions import Loader
+from sdv_bitshift.synthesizers.withheld import withheld_frame
 from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES
 from sdv_bitshift.table.layout import Layout
 
 MAX_LABELS = 500
 """Each label takes a latent dimension, and an output of every tree."""
-
-
-class _Domain(NamedTuple):
-    """What ``adapt`` makes. It holds the representative rows, so it is never saved."""
-
-    adaptation: Adaptation
-    host: Host
-    rows: pd.DataFrame | None
 
 
 class SGNSynthesizer(BaseSynthesizer):
@@ -62,8 +53,8 @@ class SGNSynthesizer(BaseSynthesizer):
         length_jitter: The most that training changes a latent's length (the paper's C).
         latent_size: By default, the number of labels plus the number of features.
         label_sharpness: After ``adapt``, the power to which each class's probability is raised.
-            Above 1, labels are less noisy than real ones, which trains better classifiers. Use 1
-            where their probabilities matter. Conditions on other columns always use 1.
+            Above 1, labels are less noisy than real ones, which can train better classifiers, but
+            makes their probabilities too bold. Conditions on other columns always use 1.
 
     The other arguments are those of ``TRBDSynthesizer``.
 
@@ -99,7 +90,7 @@ class SGNSynthesizer(BaseSynthesizer):
         eta: float = 0.75,
         length_jitter: float = 0.1,
         latent_size: int | None = None,
-        label_sharpness: float = 1.5,
+        label_sharpness: float = 1.0,
         public_columns: Iterable[str] | None = None,
     ) -> None:
         super().__init__(
@@ -137,7 +128,7 @@ class SGNSynthesizer(BaseSynthesizer):
         self.length_jitter = length_jitter
         self.latent_size = latent_size
         self.label_sharpness = label_sharpness
-        self._domain: _Domain | None = None
+        self._domain: Domain | None = None
         self._label_shares: dict[Any, float] | None = None
         self._follows_rows = False
 
@@ -167,6 +158,14 @@ class SGNSynthesizer(BaseSynthesizer):
         if (domain := self._current_domain()) is None:
             raise NotFittedError("This synthesizer has not been adapted. Call 'adapt' first.")
         return summarise(domain.adaptation)
+
+    def get_withheld(self) -> pd.DataFrame:
+        """What the source lost, and then what the rows that it is adapted to lost."""
+        frames = [
+            super().get_withheld(),
+            withheld_frame(self._domain.withheld if self._domain else []),
+        ]
+        return pd.concat([f for f in frames if len(f)] or frames[:1], ignore_index=True)
 
     def get_metadata(self, version: str = "original") -> Metadata:
         """The metadata, widened for the rows that it is adapted to."""
@@ -250,7 +249,7 @@ class SGNSynthesizer(BaseSynthesizer):
         rows = self._domain.rows if self._domain else None
         return partial(_load_adapted, super()._loader(), rows, self._label_shares)
 
-    def _current_domain(self) -> _Domain | None:
+    def _current_domain(self) -> Domain | None:
         """A saved file has no domain. That of label shares alone is learned again on first use."""
         if self._domain is None and self._follows_rows:
             raise SamplingError(
@@ -264,53 +263,17 @@ class SGNSynthesizer(BaseSynthesizer):
     def _return_to_source(self) -> None:
         self._domain, self._follows_rows, self._label_shares = None, False, None
 
-    def _learn_domain(self, table: pd.DataFrame | None, shares: dict[Any, float] | None) -> _Domain:
+    def _learn_domain(self, table: pd.DataFrame | None, shares: dict[Any, float] | None) -> Domain:
         if not self._model:
             raise SynthesizerInputError("The table has only keys and PII, so nothing can adapt.")
-        host, layout = self._host, self._model.layout
-        cells = np.empty((len(layout.names), 0))
-        if table is not None:
-            with as_invalid_data():
-                host, layout, cells = widen_host(host, layout, self._completed(table))
-        adaptation = Adaptation(
-            self._model,
-            layout,
-            cells,
-            None if shares is None else self._read_shares(layout, shares),
-            self._hardware(),
-            np.random.default_rng([self._sampling_seed, 1]),
-            as_published=self.recipe == "paper",
-        )
-        return _Domain(adaptation, host, table)
-
-    def _completed(self, table: pd.DataFrame) -> pd.DataFrame:
-        """The rows with all the source's columns, of which keys and PII may have been left out."""
-        check_table(table)
-        described = self._host.columns
-        modelled = [name for name in described if described[name]["sdtype"] in MODELLED_SDTYPES]
-        if lacking := [name for name in modelled if name not in table]:
-            raise InvalidDataError([f"The representative rows lack the columns {lacking}."])
-        if extra := [name for name in table if name not in described]:
-            raise InvalidDataError([f"The columns {extra} are not in the metadata."])
-        return table.reset_index(drop=True).reindex(columns=list(self._host.dtypes))
-
-    def _read_shares(self, layout: Layout, shares: dict[Any, float]) -> dict[float, float]:
-        label = self._model.label
-        if label not in layout.categories:
-            raise SynthesizerInputError("'label_shares' needs a 'target' that has classes.")
-        sizes = list(shares.values())
-        if not all(isinstance(s, Real) and 0 <= float(s) < np.inf for s in sizes) or not any(sizes):
-            raise SynthesizerInputError(
-                f"'label_shares' must be numbers of at least 0, and not all 0, but is {shares}."
-            )
-        with as_invalid_data():
-            cells = layout.read(pd.DataFrame({self.target: pd.Series(list(shares), dtype=object)}))
-        return dict(zip(cells[label].tolist(), sizes, strict=True))
+        rng = np.random.default_rng([self._sampling_seed, 1])
+        return learn_domain(self._host, self._model, table, shares, self._hardware(), rng)
 
 
 def _load_adapted(
     load: Loader, table: pd.DataFrame | None, shares: Mapping[Any, float] | None
 ) -> SGNSynthesizer:
     synthesizer = load()
-    synthesizer.adapt(table, shares)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # ``adapt`` gave them.
+        synthesizer.adapt(table, shares)
     return synthesizer

@@ -85,13 +85,13 @@ class People:
     def owners(self) -> dict[str, Ints]:
         """Who owns each row, by each column that says."""
         if self._entity_column is not None:
-            return self._naming
+            return self.naming
         rare = {}
         for name in (name for name in self.made_up if name not in self.personal):
             codes = self._codes[name]  # A common job title is many people's.
             is_rare = (np.bincount(codes)[codes] < MIN_IDENTITIES) & (codes > 0)
-            rare[name] = _owners(pd.Series(codes).where(is_rare))
-        return self._telling(self._naming | rare)
+            rare[name] = number_owners(pd.Series(codes).where(is_rare))
+        return self._telling(self.naming | rare)
 
     def holders(self, codes: Ints) -> Ints:
         """How many identities hold each code."""
@@ -122,11 +122,12 @@ class People:
         return {name: pd.factorize(column)[0] + 1 for name, column in self._table.items()}
 
     @cached_property
-    def _naming(self) -> dict[str, Ints]:
+    def naming(self) -> dict[str, Ints]:
+        """The owners by those columns in which every value is one person's."""
         if self._entity_column is not None:
-            return {self._entity_column: _owners(self._table[self._entity_column])}
+            return {self._entity_column: number_owners(self._table[self._entity_column])}
         kinds = self._declared | self.personal
-        owners = {name: _owners(self._table[name]) for name in kinds}
+        owners = {name: number_owners(self._table[name]) for name in kinds}
         # Many people share a first name, and far fewer the whole name.
         if len(parts := [name for name, kind in kinds.items() if kind in _NAME_PARTS]) > 1:
             owners[parts[0]] = join_all([owners.pop(name) for name in parts])
@@ -136,7 +137,7 @@ class People:
     def _by_names(self) -> Identities:
         coded = [(c, np.append(np.nan, np.arange(c.max()) + 1.0)) for c in self._codes.values()]
         is_number = [dtype.kind in "iuf" for dtype in self._table.dtypes]
-        return Identities.find(coded, is_number, [*self._naming.values()], np.random.default_rng(0))
+        return Identities.find(coded, is_number, [*self.naming.values()], np.random.default_rng(0))
 
     def _is_many(self, name: str) -> bool:
         return self._table[name].dtype.kind in "OU" and self._table[name].nunique() >= MIN_OWNERS
@@ -149,7 +150,7 @@ class People:
         return {name: owners[name] for name in repeating or keys[:1]}
 
 
-def _owners(column: pd.Series) -> Ints:
+def number_owners(column: pd.Series) -> Ints:
     """A row that names nobody has an owner of its own."""
     codes, named = pd.factorize(column)
     return np.where(codes < 0, len(named) + (codes < 0).cumsum() - 1, codes)

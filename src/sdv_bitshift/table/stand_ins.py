@@ -36,6 +36,8 @@ class StandIns(Saved, kind="stand-ins"):
     names: list[str]
     """In the order of making: a column comes after those that it is built from."""
     columns: list[MadeUpColumn]
+    naming: list[str]
+    """The columns that say whose each row is."""
 
     @classmethod
     def learn(
@@ -73,7 +75,7 @@ class StandIns(Saved, kind="stand-ins"):
                     )
                 )
             marked[name] = _marked(table[name], is_lost)
-        return cls(names, columns), table.assign(**marked), withheld
+        return cls(names, columns, [*people.naming]), table.assign(**marked), withheld
 
     def mark(self, table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
         """As the model knows these rows. It lacks the columns that have nothing but marks."""

@@ -64,6 +64,11 @@ class Host:
         return self.synthesizer._data_processor._keys
 
     @property
+    def naming_columns(self) -> list[str]:
+        """Those that said whose each fitted row is."""
+        return self.synthesizer._stand_ins.naming
+
+    @property
     def has_black_box(self) -> bool:
         return constraining.has_black_box(self.synthesizer)
 

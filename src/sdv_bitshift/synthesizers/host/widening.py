@@ -38,7 +38,7 @@ def widen_host(host: Host, layout: Layout, table: pd.DataFrame) -> tuple[Host, L
 def _lift_bounds(host: Host, table: pd.DataFrame) -> None:
     """Our own sampler bounds the numbers."""
     for name, described in host.columns.items():
-        _widen_description(described, table[name])
+        _widen_description(described)
         if isinstance(dtype := host.dtypes[name], pd.CategoricalDtype):
             host.retype({name: with_levels(dtype, table[name].dropna().unique())})
     for constraint in constraints(host.synthesizer):
@@ -49,12 +49,9 @@ def _lift_bounds(host: Host, table: pd.DataFrame) -> None:
         clipper.enforce_min_max_values = False
 
 
-def _widen_description(described: dict[str, Any], column: pd.Series) -> None:
-    for bound in ("range_min", "range_max", "range_is_nullable", "decimal_places"):
+def _widen_description(described: dict[str, Any]) -> None:
+    for bound in ("range_min", "range_max", "range_is_nullable", "range_values", "decimal_places"):
         described.pop(bound, None)
-    if "range_values" in described:
-        values = [*described["range_values"], *column.dropna().tolist()]
-        described["range_values"] = list(dict.fromkeys(values))
 
 
 def _add_combinations(constraint: FixedCombinations, table: pd.DataFrame) -> None:

@@ -27,6 +27,8 @@ def known_locales() -> list[Locale]:
 
 def distinct(column: pd.Series) -> tuple[Ints, Values]:
     """Codes, -1 where missing, and the values: as objects, unless numpy has a dtype for them."""
+    if column.dtype == object:  # As an Index, some objects would become pandas' own.
+        return pd.factorize(column.to_numpy())
     codes, values = pd.factorize(column)
     is_plain = isinstance(values.dtype, np.dtype)
     return codes, values.to_numpy() if is_plain else np.fromiter(values.tolist(), dtype=object)
