@@ -7,7 +7,7 @@ import numpy as np
 from sdv_bitshift.adaptation.acceptance import Acceptance
 from sdv_bitshift.adaptation.cross_validation import cross_validate
 from sdv_bitshift.adaptation.mixing import Mixer
-from sdv_bitshift.adaptation.protection import replace_rare
+from sdv_bitshift.adaptation.protection import find_loose_links, replace_rare
 from sdv_bitshift.adaptation.relabelling import Relabelling
 from sdv_bitshift.adaptation.source_rows import draw_given
 from sdv_bitshift.adaptation.space import Space
@@ -48,9 +48,10 @@ class Adaptation:
         self._rng = rng
         self.source = self._draw_source(_POOL_ROWS, {})
         pool = np.hstack([self.source, self._draw_every_label()])
-        space = Space(model.layout, model.label, pool, rows)
+        loose = find_loose_links(model.layout, layout, rows, identities, public, rng)
+        space = Space(model.layout, model.label, pool, rows, loose)
         rows, self.withheld = replace_rare(space, rows, identities, public, rng)
-        space = Space(model.layout, model.label, pool, rows) if self.withheld else space
+        space = Space(model.layout, model.label, pool, rows, loose) if self.withheld else space
         self.rows, self.space, self.labels = rows, space, space.labels(rows)
         is_public = len(public) == len(rows)
         least = 1 if is_public or as_published else MIN_IDENTITIES

@@ -77,7 +77,7 @@ class Mixer:
 
 def _state_bundles(space: Space) -> list[list[int]]:
     """The groups of states that no rule ties to each other, to a number or to the label."""
-    n_columns, rules = len(space.pool), space.layout.all_rules
+    n_columns, rules = len(space.pool), space.rules
     pairs = [(rule.columns[0], column) for rule in rules for column in rule.columns]
     ends = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
     graph = coo_array((np.ones(len(pairs)), tuple(ends)), shape=(n_columns, n_columns))

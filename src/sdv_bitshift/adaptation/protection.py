@@ -9,7 +9,11 @@ from sdv_bitshift.arrays import Flags, Floats
 from sdv_bitshift.table.codes import join_all, sorted_codes
 from sdv_bitshift.table.counts import Identities, may_store
 from sdv_bitshift.table.layout import Layout
+from sdv_bitshift.table.rules.links import Link
 from sdv_bitshift.table.withholding import Withheld
+
+_LOOSE = 0.25
+"""To replace more of the rows' combinations would lose more than to part their columns."""
 
 
 def are_rare(cells: Floats, identities: Identities, rng: np.random.Generator) -> Flags:
@@ -23,6 +27,24 @@ def are_unknown(layout: Layout, column: int, cells: Floats) -> Flags:
     if numbers := layout.numbers.get(column):
         return ~numbers.covers(cells) & ~np.isnan(cells)
     return (layout.codecs[column].classes(cells) < 0) & ~np.isnan(cells)
+
+
+def find_loose_links(
+    source: Layout,
+    layout: Layout,
+    rows: Floats,
+    identities: Identities,
+    public: Collection[int],
+    rng: np.random.Generator,
+) -> list[Link]:
+    """The dropped links whose combinations would mostly be withheld. Their columns adapt apart."""
+    kept = [link.columns for link in layout.links]
+    dropped = (k for k in source.links if k.columns not in kept and not set(k.columns) <= set(public))
+    return [
+        link
+        for link in dropped
+        if (~link.holds(own := rows[link.columns]) & are_rare(own, identities, rng)).mean() > _LOOSE
+    ]
 
 
 def replace_rare(
@@ -50,5 +72,6 @@ def replace_rare(
         donors = rows[:, ~is_lost] if is_lost.mean() < 0.5 else space.pool
         same = space.labels(donors) == space.labels(rows[:, is_lost])[:, None]
         chosen = (same + rng.random(same.shape)).argmax(axis=1)
+        states = [column for column in states if column != space.class_column]
         rows[np.ix_(states, is_lost)] = donors[np.ix_(states, chosen)]
     return rows, withheld

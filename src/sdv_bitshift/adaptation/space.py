@@ -1,5 +1,7 @@
 """The terms in which source rows and representative rows are compared."""
 
+from collections.abc import Collection
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -10,6 +12,7 @@ from sdv_bitshift.table.counts import MIN_IDENTITIES
 from sdv_bitshift.table.fields.scales import Scale
 from sdv_bitshift.table.formats.placeholders import FormatWithPlaceholders
 from sdv_bitshift.table.layout import Layout
+from sdv_bitshift.table.rules.rule import Rule
 
 _FEW_VALUES = 12
 """So few numbers, such as months or grades, shift in their shares and not in their size."""
@@ -27,11 +30,17 @@ class Space:
     All cells are ``(n_columns, n_rows)``, and all levels ``(n_rows, n_free)``.
     """
 
-    def __init__(self, layout: Layout, label: int | None, pool: Floats, rows: Floats) -> None:
-        """``pool`` are rows that the source model made, and ``rows`` the representative ones."""
+    def __init__(
+        self, layout: Layout, label: int | None, pool: Floats, rows: Floats, loose: Collection[Rule] = ()
+    ) -> None:
+        """``pool`` are rows that the source model made, and ``rows`` the representative ones.
+
+        The ``loose`` links tie nothing together here.
+        """
         self.layout, self.label, self.pool = layout, label, pool
-        self.links = layout.links
-        tied = {column for rule in layout.all_rules if rule.makes_codes for column in rule.columns}
+        self.rules = [rule for rule in layout.all_rules if rule not in loose]
+        self.links = [link for link in layout.links if link not in loose]
+        tied = {column for rule in self.rules if rule.makes_codes for column in rule.columns}
         both = np.hstack([pool, rows])
         self._scales: dict[int, Scale] = {}
         self._spikes: dict[int, Floats] = {}
