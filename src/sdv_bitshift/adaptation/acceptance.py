@@ -21,7 +21,8 @@ _REACH = 4
 class Acceptance:
     """``layout`` is widened for the representative ``rows``. Public ones need no ``identities``.
 
-    No row may share its states in the ``secret`` columns with one of them, where few others do.
+    ``moved`` are source rows in the new domain. No row may share its states in the ``secret``
+    columns with a representative row, where few others do.
     """
 
     def __init__(
@@ -29,6 +30,7 @@ class Acceptance:
         space: Space,
         layout: Layout,
         rows: Floats,
+        moved: Floats,
         identities: Identities | None,
         secret: Collection[int],
     ) -> None:
@@ -43,6 +45,8 @@ class Acceptance:
             is_level = ~np.isnan(space.level(column, rows[column]))
             values = rows[column, is_level]
             ends = _common_ends(values, identities and identities.select(np.flatnonzero(is_level)))
+            if len(ends):  # A small class may lie far out, and its source rows show how far.
+                ends = np.append(ends, _moved_ends(space, column, moved[column], codec))
             self._bounds[column] = self._find_bounds(column, codec, ends, len(values))
             # Where both domains have only certain values, such as codes, a cell takes the nearest.
             inside = values[(values > codec.lows[0]) & (values < codec.highs[-1])]
@@ -123,6 +127,13 @@ def _common_ends(values: Floats, identities: Identities | None) -> Floats:
             order = order[~pd.Index(owner[order]).duplicated()]
         ends += values[order[MIN_IDENTITIES - 1 : MIN_IDENTITIES]].tolist()
     return np.array(ends)
+
+
+def _moved_ends(space: Space, column: int, moved: Floats, codec: NumberCodec) -> Floats:
+    """The outer percentiles of the moved source rows, if they lie beyond the source's range."""
+    moved = moved[~np.isnan(space.level(column, moved))]
+    ends = np.percentile(moved, [1, 99]) if len(moved) else moved
+    return ends[(ends < codec.lows[0]) | (ends > codec.highs[-1])]
 
 
 def _telling_profiles(states: Floats, source: Floats) -> np.ndarray:

@@ -66,7 +66,10 @@ class Adaptation:
         self._scatter = None if as_published else self._scatter_of_source()
         self.mixer = Mixer(model, space, rows, self._scatter, hardware)
         secret = [] if as_published else [c for c in range(len(rows)) if c not in public]
-        self.acceptance = Acceptance(space, layout, rows, None if is_public else identities, secret)
+        moved = self.transfer.move(self.transfer.likely)
+        self.acceptance = Acceptance(
+            space, layout, rows, moved, None if is_public else identities, secret
+        )
         tried = rows[:, rng.permutation(rows.shape[1])[:_VALIDATED_ROWS]]
         fixed_share = 1.0 if as_published else None
         self.validation = cross_validate(space, self.source, tried, self._try, fixed_share, rng)

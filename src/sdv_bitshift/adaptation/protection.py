@@ -39,7 +39,9 @@ def find_loose_links(
 ) -> list[Link]:
     """The dropped links whose combinations would mostly be withheld. Their columns adapt apart."""
     kept = [link.columns for link in layout.links]
-    dropped = (k for k in source.links if k.columns not in kept and not set(k.columns) <= set(public))
+    dropped = (
+        k for k in source.links if k.columns not in kept and not set(k.columns) <= set(public)
+    )
     return [
         link
         for link in dropped

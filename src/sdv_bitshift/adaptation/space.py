@@ -31,7 +31,12 @@ class Space:
     """
 
     def __init__(
-        self, layout: Layout, label: int | None, pool: Floats, rows: Floats, loose: Collection[Rule] = ()
+        self,
+        layout: Layout,
+        label: int | None,
+        pool: Floats,
+        rows: Floats,
+        loose: Collection[Rule] = (),
     ) -> None:
         """``pool`` are rows that the source model made, and ``rows`` the representative ones.
 
