@@ -8,12 +8,14 @@ from tables import customers, fitted, sdtype_of
 from sdv_bitshift.masked.batches import Batches
 from sdv_bitshift.masked.calibration import calibrate
 from sdv_bitshift.masked.conditionals import Conditionals
+from sdv_bitshift.masked.exclusions import Corrections
 from sdv_bitshift.masked.heads import MixtureHead, TargetProbabilities
 from sdv_bitshift.masked.loss import Loss
 from sdv_bitshift.masked.network import Network
 from sdv_bitshift.masked.oversampling import class_rates
 from sdv_bitshift.masked.plan import Plan, choose_order
 from sdv_bitshift.masked.proposal import Proposal
+from sdv_bitshift.masked.temperature import fit_powers
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.optimizer import Optimizer
 from sdv_bitshift.nn.training import gradients
@@ -30,6 +32,7 @@ def untrained(table, hardware=CPU, depth=1):
     plan = Plan(layout, choose_order(layout), MixtureHead())
     n_features, prior = plan.feature_starts[-1], plan.prior_outputs()
     network = Network.untrained(n_features, prior, 16, depth, hardware, rng)
+    network.rows = rows
     return plan, network, Batches(plan, rows, np.arange(len(table)), np.arange(1), hardware)
 
 
@@ -92,18 +95,48 @@ def test_oversampling_shows_a_rare_class_more_often_but_pulls_no_share_away():
 
 def test_calibration_gives_a_wrong_network_the_real_shares():
     table = customers(2_000)[["plan", "active"]]
-    plan, network, _ = untrained(table)
+    plan, network, batches = untrained(table)
     conditionals, rng = Conditionals(plan, scrambled(network), CPU), np.random.default_rng(0)
 
-    def error(factors):
-        proposal = Proposal(conditionals, factors, {}, 50_000, rng)
+    def error(corrections):
+        proposal = Proposal(conditionals, corrections, {}, 50_000, rng)
         for field in proposal.turns():
             proposal.unmask(field)
         rows = plan.layout.write(proposal.cells)
         shares = [[part[c].value_counts(normalize=True) for part in (rows, table)] for c in table]
         return max((made - real).abs().max() for made, real in shares)
 
-    assert error(calibrate(conditionals, rng)) < 0.01 < 0.1 < error([np.ones(3), np.ones(2)])
+    calibrated = calibrate(conditionals, network.rows, np.full(2, 1.5), batches.class_counts, rng)
+    uncalibrated = Corrections(np.ones(2), [np.ones(3), np.ones(2)], [])
+    assert error(calibrated) < 0.01 < 0.1 < error(uncalibrated)
+
+
+def test_calibration_keeps_an_absent_pair_apart_whatever_the_network_says():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(0, 3, (3_000, 2)), columns=["a", "b"]).astype(str)
+    table = table[(table["a"] != "0") | (table["b"] != "0")].assign(x=lambda t: rng.random(len(t)))
+    plan, network, batches = untrained(table)
+    conditionals = Conditionals(plan, network, CPU)
+    corrections = calibrate(conditionals, network.rows, np.ones(3), batches.class_counts, rng)
+    for given in ({}, {0: np.zeros(20_000)}, {1: np.zeros(20_000)}):
+        proposal = Proposal(conditionals, corrections, given, 20_000, rng)
+        for field in proposal.turns():
+            proposal.unmask(field)
+        assert (proposal.cells[:2] == 0).all(axis=0).mean() < 0.001
+
+
+@pytest.mark.parametrize(("slope", "power"), [(0.7, 1 / 0.7), (1.5, 1 / 1.5)])
+def test_the_temperature_undoes_a_head_that_is_too_unsure_or_too_sure(slope, power):
+    rng = np.random.default_rng(0)
+    first = rng.random(8_000) < 0.5
+    table = pd.DataFrame({"a": first, "b": first == (rng.random(8_000) < 0.8)})
+    plan, network, _ = untrained(table)
+    weights, bit = network.weights(), plan.feature_starts[0] + 1
+    for name in ("embedding", "start", "blocks"):
+        weights[name][:] = 0
+    weights["embedding"][bit, 0], weights["read_out"][3, 0] = 1, slope * np.log(4)
+    powers = fit_powers(Conditionals(plan, network, CPU), network.rows, np.arange(8_000))
+    assert powers[1] == pytest.approx(power, rel=0.15)
 
 
 def test_the_gradient_of_the_softmaxes_is_the_numerical_one():

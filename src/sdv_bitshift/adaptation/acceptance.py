@@ -109,7 +109,9 @@ class Acceptance:
     def _repair(self, rule: Rule, cells: Floats, given: Collection[int]) -> None:
         """A total with few decimals cannot take up every sum, so each column gets its turn."""
         unknown = [column for column in rule.columns if column not in given]
-        for column in sorted(unknown, key=self._bounds.__contains__)[::-1]:
+        for column in sorted(unknown, key=lambda c: c in self._bounds or c == rule.columns[-1])[
+            ::-1
+        ]:
             own = cells[rule.columns]
             if (holds := rule.holds(own)).all():
                 return

@@ -19,7 +19,7 @@ from sdv_bitshift.table.draws import repeat_by
 
 _CONDITIONED_SHARE = 0.5
 """Of the rows, those with random given columns. The rest are masked as free rows are."""
-_NEXT_FIELD_WEIGHT = 0.3
+_NEXT_FIELD_WEIGHT = 0.6
 """The field that a sampler draws next gets this much of the loss. All masked ones share the rest,
 which makes each row teach every head."""
 _MASKED_ROWS = 8_192
@@ -52,6 +52,14 @@ class Batches:
                 classes[:, head] = codec.classes(values)[codes]
                 if field in layout.numbers:
                     windows[:, :, head] = layout.numbers[field].windows(values).take(codes, axis=0)
+        for column, is_solved in layout.solved_rows(table, rows).items():
+            if column in plan.outputs:
+                classes[is_solved, plan.heads.index(column)] = -1
+        self.class_counts = {
+            field: np.bincount(own[own >= 0], minlength=len(layout.codecs[field].class_shares))
+            for field, own in zip(plan.heads, classes.T, strict=True)
+        }
+        """Among the rows in which each field is drawn, and not solved."""
         self._features = features.to(hardware.device)
         self._classes, self._windows = tensor(classes), tensor(windows)
         rates = class_rates(plan).astype(np.float32)

@@ -1,10 +1,12 @@
-"""Remove the small errors that training leaves in each field's marginal distribution."""
+"""Remove the small errors that training leaves in the distributions of fields and of pairs."""
 
 import numpy as np
 
-from sdv_bitshift.arrays import Floats
+from sdv_bitshift.arrays import Floats, Ints
 from sdv_bitshift.masked.conditionals import Conditionals, class_probabilities
+from sdv_bitshift.masked.exclusions import AbsentPairs, Corrections
 from sdv_bitshift.masked.proposal import Proposal
+from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.raking import class_factors
 
 _MAX_ROWS = 8_192
@@ -13,18 +15,43 @@ _MAX_FACTOR = 30.0
 """Beyond this, a class would be forced on rows in which the network rules it out."""
 
 
-def calibrate(conditionals: Conditionals, rng: np.random.Generator) -> list[Floats]:
-    """For each field, factors on its classes' probabilities that give them their real shares."""
+def calibrate(
+    conditionals: Conditionals,
+    table: RealRows,
+    powers: Floats,
+    drawn: dict[int, Ints],
+    rng: np.random.Generator,
+) -> Corrections:
+    """Factors that give each field's classes their real shares, and keep absent pairs apart.
+
+    ``drawn`` counts the classes of the real rows in which a field is not solved.
+    """
     layout = conditionals.plan.layout
-    n_rows = min(_MAX_ROWS, 4 * layout.n_rows + 1_000)
-    factors = [np.ones(len(codec.class_shares)) for codec in layout.codecs]
-    proposal = Proposal(conditionals, factors, {}, n_rows, rng)
+    n_rows, absent = min(_MAX_ROWS, 4 * layout.n_rows + 1_000), AbsentPairs(layout, table, rng)
+    corrections = Corrections(powers, [np.ones(len(c.class_shares)) for c in layout.codecs], [])
+    proposal = Proposal(conditionals, corrections, {}, n_rows, rng)
     for field in proposal.turns():
-        distributions = None
-        if field not in layout.combinations:
-            distributions = list(conditionals.distributions(proposal.hidden, field))
+        distributions, rows = None, proposal.open_rows(field)
+        if field not in layout.combinations and len(rows) and drawn[field].any():
+            distributions = list(proposal.distributions(field, rows))
             probabilities = class_probabilities(distributions).cpu().numpy()
-            totals = layout.codecs[field].class_shares * n_rows
-            factors[field] = class_factors(probabilities, totals, prior=0.5, limit=_MAX_FACTOR)
+            rebalance = layout.codecs[field].class_shares ** (1 - powers[field])
+            probabilities = probabilities ** np.float32(powers[field]) * rebalance.astype(
+                np.float32
+            )
+            probabilities /= probabilities.sum(axis=1, keepdims=True)
+            known = {
+                f: proposal.classes(f)[rows]
+                for f in sorted(absent.partners(field) & proposal.known)
+            }
+            corrections.exclusions += absent.exclusions(field, probabilities, known, n_rows)
+            probabilities *= proposal.exclusion_factors(field, rows)
+            is_whole = len(rows) == n_rows
+            shares = (
+                layout.codecs[field].class_shares if is_whole else drawn[field] / drawn[field].sum()
+            )
+            corrections.class_factors[field] = rebalance * class_factors(
+                probabilities, shares * len(rows), prior=0.5, limit=_MAX_FACTOR
+            )
         proposal.unmask(field, distributions)
-    return factors
+    return corrections

@@ -90,6 +90,7 @@ class Conditionals:
         uniforms: Floats,
         factors: np.ndarray,
         keys: Ints | None = None,
+        power: float = 1.0,
     ) -> tuple[Ints, Floats]:
         """Each row's class, and its position in that class.
 
@@ -98,15 +99,22 @@ class Conditionals:
             field: What to draw.
             uniforms: A number in [0, 1) for each row.
             factors: ``(n_keys, n_classes)``, factors on the probability of each class.
-            keys: Which of ``factors`` each row gets, if there are several.
+            keys: Which of ``factors`` each row gets. Else there is one for all, or one for each.
+            power: To which the probabilities are raised, before the factors.
         """
         all_uniforms, all_factors = self._floats(uniforms), self._floats(factors)
         all_keys = None if keys is None else self.hardware.tensor(keys)
         drawn = []
         for index, distribution in enumerate(distributions):
             rows = slice(index * self.hardware.chunk_rows, (index + 1) * self.hardware.chunk_rows)
-            factor = all_factors if all_keys is None else all_factors[all_keys[rows]]
-            classes, positions = _pick(distribution.probabilities() * factor.T, all_uniforms[rows])
+            factor = (
+                all_factors
+                if len(factors) == 1
+                else all_factors[rows if all_keys is None else all_keys[rows]]
+            )
+            classes, positions = _pick(
+                distribution.probabilities() ** power * factor.T, all_uniforms[rows]
+            )
             if distribution.gaussians is not None:
                 positions = distribution.positions(classes, self._class_ranks[field], positions)
             drawn.append((classes, positions))

@@ -13,6 +13,7 @@ from sdv_bitshift.masked.model import MaskedModel
 from sdv_bitshift.masked.network import Network
 from sdv_bitshift.masked.plan import Plan, choose_order
 from sdv_bitshift.masked.sizing import choose_size
+from sdv_bitshift.masked.temperature import fit_powers
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.training import MAX_TRAINING_FEATURES, Budget, split_rows, train
 from sdv_bitshift.table.counts import RealRows
@@ -49,13 +50,15 @@ def fit_model(
         checks = train(network, batch_losses, validation_losses, size.schedule, verbose=verbose)
 
     with hardware.isolated(training=False):
-        factors = calibrate(Conditionals(plan, network, hardware), rng)
+        conditionals = Conditionals(plan, network, hardware)
+        powers = fit_powers(conditionals, table, held_out)
+        corrections = calibrate(conditionals, table, powers, batches.class_counts, rng)
     return MaskedModel(
         layout=layout,
         order=plan.order,
         weights=network.weights(),
         activation=network.activation,
         mixture=plan.mixture,
-        class_factors=factors,
+        corrections=corrections,
         losses=checks / [size.steps_per_epoch, 1, 1],
     )

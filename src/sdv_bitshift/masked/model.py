@@ -7,6 +7,7 @@ import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.conditionals import Conditionals
+from sdv_bitshift.masked.exclusions import Corrections
 from sdv_bitshift.masked.heads import MixtureHead
 from sdv_bitshift.masked.network import Network
 from sdv_bitshift.masked.plan import Plan
@@ -25,7 +26,7 @@ class MaskedModel(Saved, kind="masked model"):
     weights: Weights
     activation: str
     mixture: MixtureHead
-    class_factors: list[Floats]
+    corrections: Corrections
     losses: Floats
     """A row for each check: the epoch, the training loss and the held-out loss."""
 
@@ -35,7 +36,7 @@ class MaskedModel(Saved, kind="masked model"):
         def propose(rows: Ints, given: Given, leniency: Leniency) -> tuple[Floats, Flags]:
             with hardware.isolated(training=False):
                 conditionals = self.conditionals(hardware)
-                made = Proposal(conditionals, self.class_factors, given, len(rows), rng, leniency)
+                made = Proposal(conditionals, self.corrections, given, len(rows), rng, leniency)
                 for field in made.turns():
                     made.unmask(field)
                     if leniency != Leniency.FORCED and not made.valid.any():

@@ -1,5 +1,6 @@
 """The order in which fields are unmasked, and where each lies in the network's input and output."""
 
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
@@ -13,32 +14,38 @@ _RARE_LABEL_SHARE = 0.02
 
 
 def choose_order(layout: Layout) -> list[int]:
-    """Links first, which reveal their columns too. Then many-valued fields, and totals last.
+    """Links first, which reveal their columns too. Then many-valued fields, and few-valued last.
 
     A rare label comes early too: what its rows look like is easier to learn than when it occurs.
+    A column that follows from others comes, with its derived fields, as soon as they are there.
     """
-    linked = {column for field in layout.combinations.values() for column in field.link.columns}
-    totals = [rule.columns[-1] for rule in layout.equations if rule.columns[-1] not in linked]
-    placed = {*layout.combinations, *linked, *totals}
 
-    def fineness(field: int) -> tuple[int, int]:
+    def fineness(field: int) -> tuple[int, float]:
         if field in layout.numbers:
-            return 1, len(layout.numbers[field].lows)
+            return 1, layout.numbers[field].entropy
         codec = layout.categories[field]
         if len(codec.values) == 2 and codec.class_shares.min() < _RARE_LABEL_SHARE:
             return 3, 0
         return 2 if codec.profiles.size else 0, len(codec.values)
 
-    free = sorted(set(range(len(layout.fields))) - placed, key=fineness, reverse=True)
-    # Given a total, its last term is solved for, and only a fine one can take up any remainder.
-    terms = [field for field in free if any(field in rule.columns for rule in layout.equations)]
-    free = _reverse_among(free, terms)
-    return [*layout.combinations, *free, *totals]
+    needs = _needs(layout)
+    columns = sorted(sorted(layout.unlinked), key=fineness, reverse=True)
+    free = [column for column in columns if not needs.get(column)]
+    order, waiting = list(layout.combinations), [column for column in columns if needs.get(column)]
+    for column in free:
+        ready = [column]
+        while ready:
+            order += [*layout.leading_to(ready[0]), ready[0]]
+            ready = [c for c in waiting if c not in order and needs[c].issubset(order)]
+    return order
 
 
-def _reverse_among(fields: list[int], chosen: list[int]) -> list[int]:
-    swaps = dict(zip(chosen, reversed(chosen), strict=True))
-    return [swaps.get(field, field) for field in fields]
+def _needs(layout: Layout) -> dict[int, set[int]]:
+    """For each column that equations give, the unlinked columns that must come before it."""
+    needs: dict[int, set[int]] = {}
+    for equation in layout.equations:
+        needs.setdefault(equation.columns[-1], set()).update(layout.unlinked & {*equation.sources})
+    return needs
 
 
 class Plan:
@@ -61,9 +68,40 @@ class Plan:
         """
         described = self.layout.codecs[field].features(cells)
         is_known = np.ones(len(cells), dtype=np.float32)
-        if field in self.layout.categories and field not in self.layout.combinations:
+        if field in self.layout.categories and field < len(self.layout.columns):
             is_known[self.layout.codecs[field].classes(cells) < 0] = 0
         return np.hstack([is_known[:, None], described])
+
+    def order_given(self, given: Collection[int]) -> list[int]:
+        """The order, with what exact formulas need first if the columns that they give are given.
+
+        Each such formula is solved for its finest source, which then counts as given in turn.
+        """
+        layout, fixed, order = self.layout, set(given), dict.fromkeys(self.layout.combinations)
+        needs = _needs(layout)
+
+        def visit(column: int) -> None:
+            if column not in order and column not in fixed:
+                for source in needs.get(column, ()):
+                    visit(source)
+                order.update(dict.fromkeys([*layout.leading_to(column), column]))
+
+        exact = [
+            rule for rule in layout.rules if rule.is_equation and rule.columns[-1] in self.order
+        ]
+        for rule in sorted(exact, key=lambda rule: -self.order.index(rule.columns[-1])):
+            unknown = [c for c in rule.sources if c in layout.unlinked - fixed]
+            solvable = [
+                c
+                for c in unknown
+                if c in layout.numbers and rule.can_solve(c) and layout.solves(rule, c)
+            ]
+            if rule.columns[-1] in fixed and solvable:
+                fixed.add(last := max(solvable, key=lambda c: layout.numbers[c].entropy))
+                for source in unknown:
+                    visit(source)
+                order[last] = None
+        return list(order | dict.fromkeys(self.order))
 
     def revealed_with(self, field: int) -> list[int]:
         combination = self.layout.combinations.get(field)

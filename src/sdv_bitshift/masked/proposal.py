@@ -1,21 +1,23 @@
 """One pass: unmask a batch of rows field by field, keeping the rules."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
 
-from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.arrays import Features, Flags, Ints
 from sdv_bitshift.masked.conditionals import Conditionals, Distribution
+from sdv_bitshift.masked.exclusions import Corrections
 from sdv_bitshift.sampling.loop import Given, Leniency, retry
+from sdv_bitshift.sampling.partial_rows import PartialRows
 from sdv_bitshift.table.draws import GroupedChoice, even_uniforms, even_uniforms_within
-from sdv_bitshift.table.rules.rule import Rule
 
 _REDRAWS = 8
 """A value that breaks a rule this often is repaired, which bends the distribution less than
 dropping the row would."""
 _LEAST_LIFT = 0.03
+"""The most of the rows that truly follow a given value which ``reject_unlikely`` may reject."""
 
 
 class Proposal:
@@ -28,66 +30,109 @@ class Proposal:
     def __init__(
         self,
         conditionals: Conditionals,
-        factors: list[Floats],
+        corrections: Corrections,
         given: Given,
         n_rows: int,
         rng: np.random.Generator,
         leniency: Leniency = Leniency.STRICT,
     ) -> None:
-        self._conditionals, self._factors, self._rng, self._leniency = (
-            conditionals,
-            factors,
-            rng,
-            leniency,
-        )
-        self._layout = conditionals.plan.layout
-        self._keeps_ranges = leniency == Leniency.STRICT or not given
-        self.cells = np.full((len(self._layout.codecs), n_rows), np.nan)
-        self.valid = np.ones(n_rows, dtype=bool)
-        self.hidden = conditionals.blank(n_rows)
-        self._known: set[int] = set()
+        self._conditionals, self._corrections, self._rng = conditionals, corrections, rng
+        self._layout, self._is_forced = conditionals.plan.layout, leniency == Leniency.FORCED
+        keeps_ranges = leniency == Leniency.STRICT or not given
+        self._rows = rows = PartialRows(self._layout, n_rows, rng, keeps_ranges=keeps_ranges)
+        self._classes: dict[int, Ints] = {}
+        self.cells, self.known, self.valid = rows.cells, rows.known, np.ones(n_rows, dtype=bool)
+        self._given = list(given)
+        self._hidden = conditionals.blank(n_rows)
         for field, cells in given.items():
             self.cells[field] = cells
+        rows.solve_ahead(list(given), np.arange(n_rows))
         self._reveal(list(given))
 
     def turns(self) -> Iterator[int]:
         """The fields to unmask. Of the links, the one that is most pinned down goes first."""
-        links = dict(self._layout.combinations)
+        known, links = self.known, list(self._layout.combinations)
         while links:
-            field = max(links, key=self._pinning)
-            del links[field]
+            links.remove(field := max(links, key=self._pinning))
             yield field
-        yield from (field for field in self._conditionals.plan.order if field not in self._known)
+        for field in self._conditionals.plan.order_given(self._given):
+            # Where a formula's column is given, its residual must come before its last source.
+            for other in self._layout.derived_from.get(field, ()):
+                equation = self._layout.derived[other].equation
+                if (
+                    set(equation.columns) - known == {other, field}
+                    and field != equation.columns[-1]
+                ):
+                    yield other
+            if field not in known:
+                yield field
+
+    def open_rows(self, field: int) -> Ints:
+        """The rows in which the field is drawn, and not solved."""
+        return np.flatnonzero(np.isnan(self.cells[field]))
+
+    def distributions(self, field: int, rows: Ints) -> Iterator[Distribution]:
+        is_all = len(rows) == len(self._hidden)
+        hidden = self._hidden if is_all else self._hidden[self._conditionals.hardware.tensor(rows)]
+        return self._conditionals.distributions(hidden, field)
+
+    def classes(self, field: int) -> Ints:
+        """Of a field that is known."""
+        if field not in self._classes:
+            self._classes[field] = self._layout.codecs[field].classes(self.cells[field])
+        return self._classes[field]
+
+    def exclusion_factors(self, field: int, rows: Ints) -> Features:
+        """``(n_rows, n_classes)``, or one row for all. Any known field counts, given ones too."""
+        factors = np.ones((1, len(self._layout.codecs[field].class_shares)), dtype=np.float32)
+        for exclusion in self._corrections.exclusions:
+            if field in exclusion.fields and (other := sum(exclusion.fields) - field) in self.known:
+                by_other = (
+                    exclusion.factors if other == exclusion.fields[0] else exclusion.factors.T
+                )
+                by_other = np.pad(by_other, ((0, 1), (0, 0)), constant_values=1)
+                factors = np.minimum(factors, by_other[self.classes(other)[rows]])
+        return factors
 
     def unmask(self, field: int, distributions: list[Distribution] | None = None) -> None:
-        """``distributions`` for all the rows spare the first pass of the network."""
-        fresh = [f for f in self._conditionals.plan.revealed_with(field) if f not in self._known]
-        rules = self._due(self._layout.rules, fresh)
+        """``distributions`` for the open rows spare the first pass of the network."""
+        layout, partial = self._layout, self._rows
+        if field in layout.derived and self.known >= set(layout.derived[field].inputs()):
+            self.cells[field] = layout.derive(field, self.cells)
+            return self._reveal([field])
+        fresh = [f for f in self._conditionals.plan.revealed_with(field) if f not in self.known]
+        is_open, is_link = np.isnan(self.cells[field]), field in layout.combinations
+        is_settled = np.ones(len(self.valid), dtype=bool)
 
         def attempt(rows: Ints, number: int) -> Flags:
-            if field in self._layout.combinations:
+            if is_link:
                 self._draw_link(field, rows)
-            else:
+            elif len(drawn := rows[is_open[rows]]):
                 ready = None if number else distributions
-                self._draw(field, rows, ready or self._distributions(field, rows))
-            return self._keep(rules, rows) | ~self.valid[rows]
+                self._draw(field, drawn, ready or self.distributions(field, drawn))
+            is_settled[rows] = partial.settle(fresh, rows)
+            is_good = is_settled[rows] & partial.solve_ahead(fresh, rows)
+            return is_good | ~is_open[rows] | ~self.valid[rows]
 
-        rows = retry(np.arange(len(self.valid)), attempt, _REDRAWS)
-        if len(rows) and field not in self._layout.combinations:
-            self._repair(rules, field, rows)
-        self.valid[rows] &= self._keep(rules, rows)
-        self._reveal(fresh)
+        # What stays impossible further on is judged when its own turn comes.
+        failed = retry(np.arange(len(self.valid)), attempt, _REDRAWS)
+        if (derived := layout.derived.get(field)) and derived.is_optional:
+            self.cells[field, failed] = np.nan
+        if len(rows := np.union1d(failed, np.flatnonzero(~is_settled))):
+            self.valid[rows] &= partial.settle(fresh, rows, repair=not is_link)
+            partial.solve_ahead(fresh, rows)
+        return self._reveal(fresh)
 
     def reject_unlikely(self, field: int) -> None:
         """Reject finished rows that, to the network, all but rule out their one given value.
 
-        It knows a field from the rest better than the rest from one field. Of rows that truly
-        follow the value, at most ``_LEAST_LIFT`` can fail this test.
+        It knows a field from the rest better than the rest from one field.
         """
-        codec = self._layout.codecs[field]
-        if field in self._conditionals.plan.outputs:
-            probabilities = self._conditionals.probability_of(self.hidden, field, self.cells[field])
-            classes = codec.classes(self.cells[field])
+        codec, cells = self._layout.codecs[field], self.cells[field]
+        is_solved = any(field == equation.columns[-1] for equation in self._layout.equations)
+        if field in self._conditionals.plan.outputs and not is_solved:
+            classes = codec.classes(cells)
+            probabilities = self._conditionals.probability_of(self._hidden, field, cells)
             self.valid &= (probabilities > _LEAST_LIFT * codec.class_shares[classes]) | (
                 classes < 0
             )
@@ -95,26 +140,13 @@ class Proposal:
     def _draw(self, field: int, rows: Ints, distributions: Iterable[Distribution]) -> None:
         codec, categories = self._layout.codecs[field], self._layout.categories.get(field)
         uniforms = even_uniforms(len(rows), self._rng)
-        factors = self._factors[field][None]
-        classes, positions = self._conditionals.draw(distributions, field, uniforms, factors)
+        factors = self._corrections.class_factors[field] * self.exclusion_factors(field, rows)
+        classes, positions = self._conditionals.draw(
+            distributions, field, uniforms, factors, power=float(self._corrections.powers[field])
+        )
         if categories and len(categories.values) > len(codec.class_shares):
             positions = even_uniforms_within(classes, self._rng)
         self.cells[field, rows] = self._layout.round(field, codec.decode(classes, positions))
-        if equations := self._due(self._layout.equations, [field]):
-            self._repair(equations[:1], field, rows)
-
-    def _repair(self, rules: list[Rule], field: int, rows: Ints) -> None:
-        for rule in rules:
-            own = self._cells_of(rule.columns, rows)
-            self.cells[field, rows] = self._layout.repair(rule, field, own)
-        cells = self.cells[field, rows]
-        fits = self._layout.codecs[field].classes(cells) >= 0
-        if codec := self._layout.numbers.get(field):
-            low, high = self._layout.round(field, np.array([codec.lows[0], codec.highs[-1]]))
-            if not self._keeps_ranges:
-                low, high = -np.inf if low < 0 else 0, np.inf
-            fits &= ~((cells < low) | (cells > high))
-        self.valid[rows] &= fits
 
     def _draw_link(self, field: int, rows: Ints, indices: list[int] | None = None) -> None:
         """Draw combinations that agree with the known columns at ``indices`` of the link.
@@ -125,9 +157,9 @@ class Proposal:
         link, codec = self._layout.combinations[field].link, self._layout.categories[field]
         indices = self._known_indices(field) if indices is None else indices
         columns = [link.columns[index] for index in indices]
-        key_of_combination, keys = link.match(self._cells_of(columns, rows), indices)
+        key_of_combination, keys = link.match(self._rows.of(columns, rows), indices)
         rows, unmatched, keys = rows[keys >= 0], rows[keys < 0], keys[keys >= 0]
-        if len(unmatched) and self._leniency >= Leniency.FORCED:
+        if len(unmatched) and self._is_forced:
             self._draw_link(field, unmatched, self._coarser(field, indices))
         else:
             self.valid[unmatched] = False
@@ -138,11 +170,11 @@ class Proposal:
         key_of_combination = pd.Index(asked).get_indexer(key_of_combination)
         options = np.flatnonzero(key_of_combination >= 0)
         group_of_option, groups = key_of_combination[options], keys
-        if self._known != set(columns) and len(options) > len(asked):
+        if self.known != set(columns) and len(options) > len(asked):
             counts = codec.class_weights(group_of_option, options, len(asked))
             uniforms = even_uniforms_within(keys, self._rng)
             classes, _ = self._conditionals.draw(
-                self._distributions(field, rows), field, uniforms, counts, keys
+                self.distributions(field, rows), field, uniforms, counts, keys
             )
             group_of_option = group_of_option * counts.shape[1] + codec.class_of_value[options]
             groups = keys * counts.shape[1] + classes
@@ -152,12 +184,12 @@ class Proposal:
         ]
         self.cells[field, rows] = chosen
         for column, cells in zip(link.columns, link.combinations, strict=True):
-            if column not in self._known:
+            if column not in self.known:
                 self.cells[column, rows] = cells[chosen]
 
     def _known_indices(self, field: int) -> list[int]:
         columns = self._layout.combinations[field].link.columns
-        return [index for index, column in enumerate(columns) if column in self._known]
+        return [index for index, column in enumerate(columns) if column in self.known]
 
     def _pinning(self, field: int) -> int:
         link = self._layout.combinations[field].link
@@ -168,26 +200,7 @@ class Proposal:
         n_values = self._layout.combinations[field].link.n_values
         return sorted(indices, key=n_values)[:-1]
 
-    def _due(self, rules: Sequence[Rule], fresh: list[int]) -> list[Rule]:
-        """The rules whose last unknown columns are among ``fresh``."""
-        unknown = ((rule, set(rule.columns) - self._known) for rule in rules)
-        return [rule for rule, columns in unknown if columns and columns <= set(fresh)]
-
-    def _keep(self, rules: list[Rule], rows: Ints) -> Flags:
-        kept = np.ones(len(rows), dtype=bool)
-        for rule in rules:
-            kept &= rule.holds(self._cells_of(rule.columns, rows))
-        return kept
-
-    def _cells_of(self, columns: list[int], rows: Ints) -> Floats:
-        return self.cells[np.array(columns, dtype=np.int64)[:, None], rows]
-
-    def _distributions(self, field: int, rows: Ints) -> Iterator[Distribution]:
-        is_all = len(rows) == len(self.hidden)
-        hidden = self.hidden if is_all else self.hidden[self._conditionals.hardware.tensor(rows)]
-        return self._conditionals.distributions(hidden, field)
-
     def _reveal(self, fields: list[int]) -> None:
         for field in fields:
-            self._conditionals.reveal(self.hidden, field, self.cells[field])
-        self._known.update(fields)
+            self._conditionals.reveal(self._hidden, field, self.cells[field])
+        self._rows.reveal(fields)

@@ -58,7 +58,7 @@ class Budget:
         *,
         weight_decay: float,
         rate: float,
-        gap_penalty: float = 0.0,
+        least_steps: int = 0,
     ) -> "Schedule":
         """The arguments are what suits the table, and give way to what is asked."""
         n_steps = self.steps or int(self.effort * steps)
@@ -66,7 +66,7 @@ class Budget:
             n_steps, steps_per_check = self.epochs * steps_per_epoch, steps_per_epoch
         stop_early, rate = self.epochs is None and self.steps is None, self.rate or rate
         return Schedule(
-            n_steps, steps_per_check, stop_early, weight_decay, gap_penalty, self.deadline, rate
+            n_steps, steps_per_check, stop_early, weight_decay, self.deadline, rate, least_steps
         )
 
 
@@ -76,11 +76,11 @@ class Schedule:
     steps_per_check: int
     stop_early: bool
     weight_decay: float
-    gap_penalty: float = 0.0
-    """How much it counts against weights that they do better on training than held-out rows."""
     deadline: float = math.inf
     """The ``time.monotonic()`` by which the learning rate has run down, if the steps have not."""
     rate: float = 3.2e-3
+    least_steps: int = 0
+    """Weights from before this step are not kept, though a few held-out rows may favour them."""
 
 
 def split_rows(groups: Ints, max_rows: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
@@ -118,7 +118,7 @@ def train(
     # shortens as the rate does run down, since a long one blurs fine relations.
     average = copy.deepcopy(network).requires_grad_(False)
     best_weights = copy.deepcopy(average.state_dict())
-    best_step, best_score, best_gap = 0, math.inf, 0.0
+    best_step, best_loss, best_gap = 0, math.inf, 0.0
     checks = []
     start, progress = time.monotonic(), 0.0
     with tqdm(total=schedule.steps, desc="Training", unit="step", disable=not verbose) as bar:
@@ -134,7 +134,8 @@ def train(
             progress = max(step / schedule.steps, time_used)
             if step % schedule.steps_per_check and progress < 1:
                 continue
-            seen, held_out = (losses.mean().item() for losses in validation_losses(average))
+            with torch.no_grad():
+                seen, held_out = (losses.mean().item() for losses in validation_losses(average))
             if not math.isfinite(seen + held_out):
                 raise FloatingPointError(
                     f"Training diverged: the loss at step {step} is not finite. "
@@ -143,15 +144,14 @@ def train(
             checks.append((step, seen, held_out))
             bar.set_postfix(loss=seen, held_out=held_out, refresh=False)
             gap = held_out - seen
-            score = held_out + schedule.gap_penalty * gap
-            if score < best_score:
-                best_step, best_score, best_gap = step, score, gap
+            if held_out < best_loss or step <= schedule.least_steps:
+                best_step, best_loss, best_gap = step, held_out, gap
             # Rare cases go on gaining after the mean has levelled off, so later weights win a tie.
-            if score <= best_score + _TIE * abs(best_score):
+            if held_out <= best_loss + _TIE * abs(best_loss):
                 best_weights = copy.deepcopy(average.state_dict())
             is_stale = step - best_step >= max(4 * schedule.steps_per_check, best_step / 2)
             # A rise without a widening gap comes from a high rate, and will pass.
-            is_memorising = gap - best_gap > _MEMORISING_GAP * abs(best_score)
+            is_memorising = gap - best_gap > _MEMORISING_GAP * abs(best_loss)
             if progress >= 1 or (schedule.stop_early and is_stale and is_memorising):
                 bar.total = step
                 break

@@ -20,7 +20,9 @@ def _masked(old: Plain) -> Plain:
         "least_log_sharpness": -4.0,
         "most_log_sharpness": 6.0,
     }
-    added = {"activation": "hardswish", "mixture": mixture, "class_factors": old.pop("boosts")}
+    corrections = {"kind": "corrections", "class_factors": old.pop("boosts"), "exclusions": []}
+    corrections["powers"] = np.ones(len(corrections["class_factors"]))
+    added = {"activation": "hardswish", "mixture": mixture, "corrections": corrections}
     return old | added | {"kind": "masked model"}
 
 

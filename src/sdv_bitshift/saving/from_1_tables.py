@@ -40,6 +40,20 @@ def _number_codec(old: Plain) -> Plain:
     }
 
 
+def _sum(old: Plain) -> Plain:
+    terms = [{"kind": "term", "columns": [column]} for column in old["columns"]]
+    return old | {
+        "kind": "formula",
+        "target": terms.pop(),
+        "terms": terms,
+        "factors": -old["factors"][:-1],
+        "relative_tolerance": 0.0,
+        "period": 0.0,
+        "subgroup": np.empty(0),
+        "subgroup_words": [],
+    }
+
+
 def _layout(old: Plain) -> Plain:
     formats = old["formats"]
     fields = [
@@ -47,12 +61,17 @@ def _layout(old: Plain) -> Plain:
         for name, format_ in zip(old["names"], formats, strict=True)
     ]
     for gap in old["gaps"]:
-        format_ = formats[gap["columns"][-1]]
-        fields.append({"kind": "derived field", "equation": gap, "format": format_})
+        added = {"spikes": np.empty(0), "is_tie": False}
+        fields.append({"kind": "residual", "equation": gap | {"tolerance": 1e-9}, **added})
     fields += [{"kind": "combination", "link": link} for link in old["links"]]
     fields = [field | {"codec": codec} for field, codec in zip(fields, old["codecs"], strict=True)]
     added = {"fields": fields, "withheld": []}
     return {name: old[name] for name in ("kind", "rules", "implied", "n_rows")} | added
 
 
-MIGRATION = {"category codec": _category_codec, "number codec": _number_codec, "layout": _layout}
+MIGRATION = {
+    "category codec": _category_codec,
+    "number codec": _number_codec,
+    "sum rule": _sum,
+    "layout": _layout,
+}

@@ -153,6 +153,9 @@ class RealRows:
         """``(n_fields, n_rows)``."""
         return np.stack([self.tallies[f].values[self.tallies[f].codes[rows]] for f in fields])
 
+    def has_values(self, field: int) -> bool:
+        return not np.isnan(self.tallies[field].values[0])
+
     def storable_rows(self, columns: list[int], codes: Ints, rng: np.random.Generator) -> Flags:
         """The rows whose combination of these columns, numbered by ``codes``, may be stored."""
         holders = self.identities.count(codes)

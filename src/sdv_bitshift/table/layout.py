@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from sdv_bitshift.arrays import Flags, Floats
+from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.saving.plain import Saved
+from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.fields.category_codec import CategoryCodec
 from sdv_bitshift.table.fields.codec import Codec
 from sdv_bitshift.table.fields.field import Column, Combination, Derived, Field
@@ -45,7 +46,7 @@ class Layout(Saved, kind="layout"):
 
     @cached_property
     def derived(self) -> dict[int, Derived]:
-        return _of_kind(self.fields, Derived)
+        return {n: field for n, field in enumerate(self.fields) if isinstance(field, Derived)}
 
     @cached_property
     def combinations(self) -> dict[int, Combination]:
@@ -81,9 +82,41 @@ class Layout(Saved, kind="layout"):
 
     @cached_property
     def equations(self) -> list[Rule]:
-        """What solves for its last unknown field. Each total comes after those among its terms."""
-        exact = [rule for rule in self.rules if rule.is_equation]
-        return exact + [field.equation for field in self.derived.values()]
+        """What gives a column from other fields. The first that applies to a row counts."""
+        derived = dict.fromkeys(field.equation for field in self.derived.values())
+        return [*derived, *(rule for rule in self.rules if rule.is_equation)]
+
+    @cached_property
+    def rules_of(self) -> list[list[Rule]]:
+        """For each field, the checked rules that name it."""
+        return self._by_field(self.rules)
+
+    @cached_property
+    def equations_of(self) -> list[list[Rule]]:
+        return self._by_field(self.equations)
+
+    @cached_property
+    def derived_from(self) -> dict[int, list[int]]:
+        """For each column, the derived fields whose equations name it."""
+        found: dict[int, list[int]] = {}
+        for number, field in self.derived.items():
+            for column in field.inputs():
+                found.setdefault(column, []).append(number)
+        return found
+
+    @cached_property
+    def unlinked(self) -> set[int]:
+        """The columns that are drawn, or solved, on their own."""
+        linked = (field.link.columns for field in self.combinations.values())
+        return set(range(len(self.columns))).difference(*linked)
+
+    def leading_to(self, column: int) -> list[int]:
+        """The derived fields that are drawn just before the column."""
+        return [
+            field
+            for field in self.derived_from.get(column, ())
+            if self.derived[field].column == column
+        ]
 
     def round(self, field: int, cells: Floats) -> Floats:
         return self.fields[field].round(cells)
@@ -91,7 +124,38 @@ class Layout(Saved, kind="layout"):
     def repair(self, rule: Rule, field: int, cells: Floats) -> Floats:
         """The field's nearest cells that the rule allows. ``cells`` are the rule's own."""
         index = rule.columns.index(field)
-        return self.round(field, cells[index].clip(*rule.allowed(cells, index)))
+        low, high = rule.allowed(cells, index)
+        return self.round(field, np.where(low == high, low, cells[index].clip(low, high)))
+
+    def solves(self, equation: Rule, column: int) -> bool:
+        """Whether the equation can stand in for a draw of this column.
+
+        A rule cannot where the column has gaps, or where a residual says more than it does.
+        """
+        if equation.columns[0] in self.derived:
+            return not equation.moves
+        has_gaps = self.codecs[column].classes(np.array([np.nan]))[0] >= 0
+        return not has_gaps and all(f.column != equation.columns[-1] for f in self.derived.values())
+
+    def derive(self, field: int, cells: Floats) -> Floats:
+        """A derived field, from the cells of all fields. Those before it must be there too."""
+        derived = self.derived[field]
+        own = derived.derive(cells[derived.equation.columns], field)
+        for other, earlier in self.derived.items():
+            if other < field and derived.yields_to(earlier):
+                own = np.where(np.isnan(cells[other]), own, np.nan)
+        return own
+
+    def solved_rows(self, table: RealRows, rows: Ints) -> dict[int, Flags]:
+        """For each column that an equation gives, the rows in which it needs no draw."""
+        solved: dict[int, Flags] = {}
+        for equation in self.equations:
+            if self.solves(equation, column := equation.columns[-1]):
+                cells = equation.solve(
+                    table.cells(equation.columns, rows), len(equation.columns) - 1
+                )
+                solved[column] = solved.get(column, False) | ~np.isnan(cells)
+        return solved
 
     def could_be_real(self, rules: list[Rule], broken: Flags) -> bool:
         """Whether the training rows broke these rules about as often."""
@@ -136,6 +200,13 @@ class Layout(Saved, kind="layout"):
             )
             for rule in [*drawn, *self.implied, *self.rules]
         ]
+
+    def _by_field(self, rules: list[Rule]) -> list[list[Rule]]:
+        found: list[list[Rule]] = [[] for _ in self.fields]
+        for rule in rules:
+            for field in rule.columns:
+                found[field].append(rule)
+        return found
 
     def _is_as_rare(self, rows: Flags, n_real: int) -> bool:
         """A binomial test, with room for new rows being more unusual than the fitted ones."""

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from sdv_bitshift.arrays import Floats, Ints
+from sdv_bitshift.arrays import Ints
 from sdv_bitshift.table.codes import find_indices, join_all
 from sdv_bitshift.table.counts import RealRows, Tally
+from sdv_bitshift.table.deriving import Deriver
 from sdv_bitshift.table.fields.category_codec import CategoryCodec
 from sdv_bitshift.table.fields.codec import MAX_CLASSES, Codec
-from sdv_bitshift.table.fields.field import Column, Combination, Derived, Field
+from sdv_bitshift.table.fields.field import Column, Combination, Field
 from sdv_bitshift.table.fields.grids import round_units
 from sdv_bitshift.table.fields.number_codec import NumberCodec
 from sdv_bitshift.table.fields.profiles import learn_profiles, summary
@@ -21,11 +22,7 @@ from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.reading import read_table
 from sdv_bitshift.table.rules.discovery import Findings, discover
 from sdv_bitshift.table.rules.links import Link, combination_weights
-from sdv_bitshift.table.rules.order import Order
-from sdv_bitshift.table.rules.sums import Sum
 from sdv_bitshift.table.withholding import Withheld, reassign
-
-_NARROW_GAP = 0.2
 
 
 def learn_layout(
@@ -41,7 +38,7 @@ def learn_layout(
     formats, real, withheld = read_table(table, specs, owners, public, rng)
     found = Findings()
     if ignored_rules is not None:
-        found = discover(names, real, [format_.measure for format_ in formats], ignored_rules, rng)
+        found = discover(names, formats, real, ignored_rules, rng)
     identities, is_number = real.identities, [c in real.quantities for c in range(len(names))]
     described = list(zip(real.tallies, is_number, strict=True))
     tallies = [
@@ -58,18 +55,17 @@ def learn_layout(
         else _category_codec(c, columns)
         for c, tally in enumerate(tallies)
     ]
-    fields: list[Field] = list(map(Column, codecs, names, formats))
-    for low, high in _narrow_orders(found, tallies):
-        equation = Sum([len(tallies), low, high], 0, np.array([-1.0, -1.0, 1.0]), 0.0, 0.0)
-        cells = formats[high].round(tallies[high].cells - tallies[low].cells).clip(min=0)
-        tallies.append(Tally.of_cells(cells, identities, rng))
-        fields.append(
-            Derived(
-                NumberCodec.learn(tallies[-1], n_bins, round_units(formats[high].measure)),
-                equation,
-                formats[high],
-            )
-        )
+    plain = list(map(Column, codecs, names, formats))
+    deriver = Deriver(plain, replace(real, tallies=tallies), n_bins, rng)
+    for relation in found.relations:
+        deriver.add_residual(relation)
+    fixed = {column for link, _ in found.links for column in link.columns}
+    fixed.update(rule.columns[-1] for rule in found.rules if rule.is_equation)
+    for c, codec in enumerate(codecs if ignored_rules is not None else []):
+        if formats[c].measure == "date" and isinstance(codec, NumberCodec) and c not in fixed:
+            deriver.add_date_parts(c, codec)
+    fields: list[Field] = [*plain, *deriver.fields]
+    tallies = deriver.tallies
     for link, indices in found.links:
         tallies.append(Tally.of(indices + 1, np.arange(-1.0, indices.max() + 1), identities, rng))
         fields.append(Combination(_link_codec(link, tallies[-1], columns, codecs), link))
@@ -112,23 +108,3 @@ def _link_codec(
     return CategoryCodec.learn(
         values, weights, identities, profiles, traits / np.sqrt(len(parts)) / 2
     )
-
-
-def _narrow_orders(found: Findings, tallies: list[Tally]) -> list[tuple[int, int]]:
-    """Ordered columns whose gap is too fine to learn from their values, lowest first."""
-    taken = {column for link, _ in found.links for column in link.columns}
-    taken.update(c for rule in found.rules if rule.is_equation for c in rule.columns)
-    narrowest: dict[int, tuple[float, int]] = {}
-    for rule in found.rules:
-        if isinstance(rule, Order) and rule.columns[1] not in taken:
-            low, high = rule.columns
-            highs = tallies[high].cells
-            spread, gap_spread = _spread(highs), _spread(highs - tallies[low].cells)
-            if gap_spread < _NARROW_GAP * spread:
-                narrowest[high] = min((gap_spread, low), narrowest.get(high, (np.inf, low)))
-    pairs = [(low, high) for high, (_, low) in narrowest.items()]
-    return sorted(pairs, key=lambda pair: np.nanmean(tallies[pair[1]].cells))
-
-
-def _spread(cells: Floats) -> float:
-    return float(np.subtract(*np.nanquantile(cells, [0.75, 0.25])))

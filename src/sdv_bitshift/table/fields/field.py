@@ -1,14 +1,24 @@
 """What a model draws, one at a time: a column, something derived from columns, a combination."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+
+import numpy as np
 
 from sdv_bitshift.arrays import Floats
 from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.table.fields.category_codec import CategoryCodec
 from sdv_bitshift.table.fields.codec import Codec
+from sdv_bitshift.table.fields.number_codec import NumberCodec
 from sdv_bitshift.table.formats.format import Format
+from sdv_bitshift.table.rules.date_parts import Calendar
+from sdv_bitshift.table.rules.formula import Formula
 from sdv_bitshift.table.rules.links import Link
-from sdv_bitshift.table.rules.sums import Sum
+from sdv_bitshift.table.rules.rule import Rule
+from sdv_bitshift.table.rules.terms import FUNCTIONS
+
+_MOVABLE_SHARE = 0.25
+"""Of a residual's interquartile range. It adds under 4% to the variance."""
 
 
 @dataclass(eq=False)
@@ -30,15 +40,83 @@ class Column(Field, kind="column"):
 
 
 @dataclass(eq=False)
-class Derived(Field, kind="derived field"):
-    """The difference of two ordered columns that lie close together, such as days to delivery."""
+class Derived(Field, ABC):
+    """A function of columns. It is drawn before the last of them, which must then agree with it.
 
-    equation: Sum
-    """Of this field and the columns. Whichever is drawn last is solved from the others."""
-    format: Format
+    Where it is missing, it says nothing of that column.
+    """
 
-    def round(self, cells: Floats) -> Floats:
-        return self.format.round(cells)
+    equation: Rule
+    """Over this field and the columns. The last is the one that it leads to."""
+    spikes: Floats
+    """Values of that column which are drawn as themselves."""
+
+    @property
+    def column(self) -> int:
+        return self.equation.columns[-1]
+
+    @property
+    def is_optional(self) -> bool:
+        """Whether any row can do without it, and have the column drawn."""
+        return False
+
+    @abstractmethod
+    def derive(self, cells: Floats, field: int) -> Floats:
+        """From the cells of the equation. ``field`` is this one's number."""
+
+    def inputs(self) -> list[int]:
+        """The columns that it is derived from."""
+        return [self.column]
+
+    def reach(self, residuals: Floats, cells: Floats) -> Floats:
+        """How far solved ``cells`` may move to become values that their column has, or NaN."""
+        return np.full(len(cells), np.nan)
+
+    def yields_to(self, earlier: "Derived") -> bool:
+        """Whether it is missing wherever an earlier field is not."""
+        return False
+
+
+@dataclass(eq=False)
+class Residual(Derived, kind="residual"):
+    """What a formula leaves over. That of a tie is 0 or missing."""
+
+    equation: Formula
+    is_tie: bool
+
+    @property
+    def is_optional(self) -> bool:
+        return self.is_tie
+
+    def inputs(self) -> list[int]:
+        return self.equation.columns[1:]
+
+    def yields_to(self, earlier: Derived) -> bool:
+        return earlier.column == self.column
+
+    def reach(self, residuals: Floats, cells: Floats) -> Floats:
+        if not isinstance(self.codec, NumberCodec):
+            return super().reach(residuals, cells)
+        reach = _MOVABLE_SHARE * np.subtract(*self.codec.quantiles(np.array([0.75, 0.25])))
+        reach = reach * (cells if self.equation.target.function == "log" else 1)
+        return np.where(self.codec.are_points(residuals), np.nan, reach)
+
+    def derive(self, cells: Floats, field: int) -> Floats:
+        residuals = self.equation.residuals(np.vstack([np.zeros(cells.shape[1]), cells[1:]]))
+        is_own = np.isin(cells[-1], self.spikes) | (self.is_tie & (residuals != 0))
+        # Equal differences must be equal cells, whatever floats make of them.
+        return np.where(is_own, np.nan, residuals.round(_residual_decimals(self.equation)) + 0.0)
+
+
+@dataclass(eq=False)
+class DatePart(Derived, kind="date part"):
+    """A date's weekday, month, day or time."""
+
+    equation: Calendar
+
+    def derive(self, cells: Floats, field: int) -> Floats:
+        part = FUNCTIONS[self.equation.parts[self.equation.columns.index(field)]](cells[-1])
+        return np.where(np.isin(cells[-1], self.spikes), np.nan, part)
 
 
 @dataclass(eq=False)
@@ -47,3 +125,8 @@ class Combination(Field, kind="combination"):
 
     codec: CategoryCodec
     link: Link
+
+
+def _residual_decimals(formula: Formula) -> int:
+    """Far finer than the target's rounding, and far coarser than that of floats."""
+    return 2 - int(np.floor(np.log10(formula.tolerance)))

@@ -45,7 +45,9 @@ def find_grids(values: Floats, identities: Floats, units: list[float]) -> Floats
     finest = finest_step(values, units)
     candidates = [(u, 0.0) for u in units if finest < u <= np.ptp(values) / 2]
     candidates = [c for c in candidates if not finest or is_on(np.array(c[0]), finest, 0)]
-    candidates += _lattice(values, identities, finest)
+    candidates += [
+        grid for rank in (0.1, 0.4) for grid in _lattice(values, identities, finest, rank)
+    ]
     grids, values, identities = [(finest, 0.0)], values[::stride], identities[::stride]
     sizes = {grid: _size(values, grid, finest) for grid in candidates}
     sizes = {g: size for g, size in sizes.items() if identities @ (size > 0) >= 2 * MIN_IDENTITIES}
@@ -108,13 +110,15 @@ def _mix(
     return shares / shares.sum(axis=0)
 
 
-def _lattice(values: Floats, identities: Floats, finest: float) -> list[tuple[float, float]]:
-    """The usual step between neighbouring values, such as 0.18 for tenths of °C written in °F."""
+def _lattice(
+    values: Floats, identities: Floats, finest: float, rank: float
+) -> list[tuple[float, float]]:
+    """Such as 0.18 for tenths of °C written in °F: the gap of this ``rank`` between neighbours."""
     gaps = np.diff(values)
     if len(gaps) < 2 * MIN_IDENTITIES:
         return []
     usual = np.repeat(gaps, np.minimum(identities[1:], identities[:-1]).clip(1, 9).astype(int))
-    step = float(np.quantile(usual, 0.4, method="lower"))
+    step = float(np.quantile(usual, rank, method="lower"))
     if step < 2.5 * finest:
         return []
     tolerance = 1.1 * finest + _TOLERANCE * step

@@ -19,6 +19,8 @@ _FINEST_SCORE_WINDOW = 0.002
 """Half the width over which a density is averaged. Narrower, float32 loses the difference."""
 _PRIME = 1_009
 """Leaves ten bits of a float32 position for the place in a class, and ten for the grid."""
+_MAX_CLUSTERS = 64
+"""Keeps the softmax narrow."""
 _CLASSES_PER_RAMP = 4
 _MAX_RAMPS = 16
 """Ramps are inputs, which cost time in every step; a few bends serve any threshold."""
@@ -50,7 +52,7 @@ class NumberCodec(Codec, kind="number codec"):
     def learn(cls, tally: Tally, n_bins: int, units: list[float]) -> Self:
         """``units`` are the steps that may be round in this field, the finest first."""
         lows, highs, weights, grids, shares = find_pieces(tally, units)
-        classes = _classes(lows == highs, weights, n_bins)
+        classes = _classes(lows, highs, weights, n_bins)
         n_missing, middles = int(tally.rows[np.isnan(tally.values)].sum()), (lows + highs) / 2
         is_spike = _spikes(lows, highs, classes, n_missing)
         rows = np.pad(np.append(weights, n_missing)[is_spike], (1, 0)).astype(np.float64)
@@ -74,6 +76,12 @@ class NumberCodec(Codec, kind="number codec"):
         ranks = np.append(0, np.bincount(self.class_of_piece, self.weights).cumsum())
         ranks = ranks / ranks[-1]
         return np.append(ranks, 1.0) if self.n_missing else ranks
+
+    @cached_property
+    def entropy(self) -> float:
+        """In nats, of the present cells, with each interval counted as a hundred values."""
+        shares = self.weights / self.weights.sum()
+        return float(shares @ np.log(np.where(self.lows < self.highs, 100, 1) / shares))
 
     def classes(self, cells: Floats) -> Ints:
         missing_class = len(self.class_shares) - 1 if self.n_missing else -1
@@ -149,6 +157,23 @@ class NumberCodec(Codec, kind="number codec"):
         pieces = nearest_piece(self.lows, self.highs, cells)
         return (self.lows[pieces] <= cells) & (cells <= self.highs[pieces])
 
+    def are_points(self, cells: Floats) -> Flags:
+        pieces = nearest_piece(self.lows, self.highs, cells)
+        return (self.lows[pieces] == cells) & (self.highs[pieces] == cells)
+
+    def redraw(self, cells: Floats, reach: Floats, uniforms: Floats) -> Floats:
+        """Values of the column's own within about ``reach``, with its spikes and round numbers.
+
+        A cell stays where its reach is NaN, and where it is out of range.
+        """
+        if len(self.grids) == 1 and (self.lows < self.highs).all():
+            reach = reach * 0  # There is only a lattice to keep.
+        is_moved = ~np.isnan(reach) & (self.lows[0] <= cells) & (cells <= self.highs[-1])
+        low, high = (self.ranks(cells[is_moved] + side * reach[is_moved]) for side in (-1, 1))
+        cells = cells.copy()
+        cells[is_moved] = self.quantiles(low + uniforms[is_moved] * (high - low))
+        return cells
+
     def snap(self, cells: Floats) -> Floats:
         """Cells that lie between two pieces move to the nearer one."""
         pieces = nearest_piece(self.lows, self.highs, cells)
@@ -182,11 +207,20 @@ def _spikes(lows: Floats, highs: Floats, class_of_piece: Ints, n_missing: int) -
     return np.append(is_alone & (lows == highs), n_missing > 0)
 
 
-def _classes(is_point: Flags, weights: Floats, n_bins: int) -> Ints:
-    """Bins of about equal weight, around the spikes, which are classes of their own."""
+def _classes(lows: Floats, highs: Floats, weights: Floats, n_bins: int) -> Ints:
+    """Bins of about equal weight, around the spikes, which are classes of their own.
+
+    No bin spans a gap between clusters, so that other columns can tell which one a row is in.
+    """
     total = weights.sum()
-    least = min(well_filled(total), max(total / 12, 2 * MIN_IDENTITIES))
+    least = min(
+        well_filled(total), max(total / 50, min(total / 12, 4 * MIN_IDENTITIES), 2 * MIN_IDENTITIES)
+    )
     least = least if len(weights) <= MAX_CLASSES else max(least, total / MAX_CLASSES)
-    is_spike = is_point & (weights >= least)
+    is_spike = (lows == highs) & (weights >= least)
     bins = ((weights.cumsum() - weights / 2) / weights.sum() * n_bins).astype(np.int64)
-    return np.append(0, ((np.diff(bins) > 0) | is_spike[1:] | is_spike[:-1]).cumsum())
+    widths = highs - lows
+    is_gap = (lows[1:] - highs[:-1] > widths[1:] + widths[:-1]) & (widths[1:] * widths[:-1] > 0)
+    is_gap &= np.minimum(below := weights.cumsum()[:-1], total - below) >= least
+    is_gap &= is_gap.cumsum() <= _MAX_CLUSTERS
+    return np.append(0, ((np.diff(bins) > 0) | is_gap | is_spike[1:] | is_spike[:-1]).cumsum())

@@ -8,15 +8,18 @@ from itertools import filterfalse
 import numpy as np
 
 from sdv_bitshift.arrays import Flags, Ints
+from sdv_bitshift.table.codes import join_all
 from sdv_bitshift.table.counts import RealRows
-from sdv_bitshift.table.rules.calendar import find_clocks, find_dates
+from sdv_bitshift.table.formats.format import Format
+from sdv_bitshift.table.formulas.arithmetic import Arithmetic
+from sdv_bitshift.table.formulas.search import Relation
+from sdv_bitshift.table.rules.calendar import find_clocks, find_dates, find_weekdays
 from sdv_bitshift.table.rules.evidence import Evidence
 from sdv_bitshift.table.rules.link_search import LinkSearch
 from sdv_bitshift.table.rules.links import Determines, Link, find_determined, store_links
 from sdv_bitshift.table.rules.missing import find_missing
 from sdv_bitshift.table.rules.order import find_orders
 from sdv_bitshift.table.rules.rule import Rule
-from sdv_bitshift.table.rules.sums import find_sums
 
 _MIN_ROWS = 50
 """With fewer, no rule is far enough beyond chance."""
@@ -33,18 +36,17 @@ class Findings:
     """What to check in each sampled row."""
     implied: list[Determines] = field(default_factory=list)
     """What the links keep without a check."""
+    relations: list[Relation] = field(default_factory=list)
 
 
 def discover(
     names: list[str],
+    formats: list[Format],
     table: RealRows,
-    measures: list[str | None],
     ignored: Collection[str],
     rng: np.random.Generator,
 ) -> Findings:
-    """``measures`` says what each column measures."""
-    tallies = table.tallies
-    max_rows = min(_MAX_SEARCH_CELLS // len(tallies), _MAX_SEARCH_ROWS)
+    max_rows = min(_MAX_SEARCH_CELLS // len(names), _MAX_SEARCH_ROWS)
     evidence = Evidence.gather(table, max_rows, rng)
     if len(evidence) < _MIN_ROWS:
         return Findings()
@@ -54,8 +56,18 @@ def discover(
         unmet.discard(rule.name(names))
         return rule.name(names) not in ignored
 
-    varying = [column for column, tally in enumerate(tallies) if len(tally.values) > 1]
-    drawn, loops = LinkSearch(evidence, varying).run()
+    varying = [column for column, tally in enumerate(table.tallies) if len(tally.values) > 1]
+    measures = {c: f.measure for c, f in enumerate(formats) if f.measure and table.has_values(c)}
+    # A constant year still says whether February has 29 days.
+    numbers = [column for column, measure in measures.items() if measure == "number"]
+    dates, clocks = find_dates(evidence, numbers), find_clocks(evidence, numbers)
+    arithmetic = Arithmetic(evidence, formats, measures, dates, clocks, is_wanted)
+    # What arithmetic gives is not linked, since a link can only repeat common combinations.
+    rules = arithmetic.of_measurements()
+    drawn, loops = LinkSearch(evidence, [c for c in varying if c not in arithmetic.solved]).run()
+    free = set(varying).difference(*drawn)
+    of_few = arithmetic.of_few_values(free)
+    drawn += _coarse_groups(evidence, of_few, free)
     determined = [rule for group in drawn for rule in find_determined(evidence, group)]
     drawn, loops = (
         [group for group in groups if is_wanted(Link(group, 0, np.empty(0)))]
@@ -71,8 +83,13 @@ def discover(
     drawn = [group for group in drawn if len(group) > 1]
     once = {rule.name(names): rule for rule in determined}.values()
     kept = [rule for rule in once if any(_is_within(rule, group) for group in drawn)]
-    linked = {column for group in drawn for column in group}
-    rules = list(filter(is_wanted, _find_rules(evidence, varying, measures, linked)))
+    more, relations = arithmetic.inexact(set(varying).difference(*drawn))
+    checks: list[Rule] = []
+    for measure in sorted(set(measures.values())):
+        checks += find_orders(evidence, [c for c in varying if measures.get(c) == measure])
+    days = find_weekdays(evidence, [column for column in varying if measures.get(column) == "date"])
+    checks += [*find_missing(evidence, varying), *dates, *clocks, *days]
+    rules += [*of_few, *more, *filter(is_wanted, checks)]
     if unmet:
         warnings.warn(
             f"'ignore_rules' names rules that were not found: {sorted(unmet)}.", stacklevel=2
@@ -82,24 +99,22 @@ def discover(
     links = store_links(drawn, table, lawful[: len(drawn)], rng)
     for group, rows in zip(loops, lawful[len(drawn) :], strict=True):
         rules += [link for link, _ in store_links([group], table, [rows], rng)]
-    return Findings(links, rules, kept)
+    return Findings(links, rules, kept, relations)
 
 
-def _find_rules(
-    evidence: Evidence, varying: list[int], measures: list[str | None], linked: set[int]
-) -> list[Rule]:
-    # A constant year still says whether February has 29 days.
-    numbers = [
-        column
-        for column, measure in enumerate(measures)
-        if measure == "number" and not np.isnan(evidence.tallies[column].values[0])
-    ]
-    measured = [column for column in varying if measures[column]]
-    rules: list[Rule] = [*find_sums(evidence, measured, linked)] if measured else []
-    for measure in sorted(set(filter(None, (measures[column] for column in measured)))):
-        rules += find_orders(evidence, [c for c in measured if measures[c] == measure])
-    rules += find_missing(evidence, varying)
-    return [*rules, *find_dates(evidence, numbers), *find_clocks(evidence, numbers)]
+def _coarse_groups(evidence: Evidence, formulas: list[Rule], free: set[int]) -> list[list[int]]:
+    """Columns that formulas tie into a few combinations, as the indicators of one category."""
+    groups: list[set[int]] = []
+    for formula in formulas:
+        touched = [group for group in groups if group.intersection(formula.columns)]
+        groups = [g for g in groups if g not in touched] + [set(formula.columns).union(*touched)]
+
+    def is_coarse(columns: list[int]) -> bool:
+        codes = join_all([evidence.tallies[column].codes for column in columns])
+        is_rare = evidence.identities.count(codes) < evidence.least_holders(columns)
+        return free.issuperset(columns) and bool(is_rare[codes].sum() <= evidence.handful)
+
+    return list(filter(is_coarse, map(sorted, groups)))
 
 
 def _count_exceptions(rules: list[Rule], groups: list[list[int]], table: RealRows) -> list[Flags]:

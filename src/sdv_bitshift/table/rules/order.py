@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import rankdata
 
 from sdv_bitshift.arrays import Flags, Floats
 from sdv_bitshift.table.rules.evidence import Evidence
@@ -31,6 +32,8 @@ class Order(Rule, kind="order rule"):
 
 def find_orders(evidence: Evidence, columns: list[int]) -> list[Order]:
     """Orders among columns of one measure, without those that follow from others."""
+    if len(columns) < 2:
+        return []
     cells = evidence.cells(columns, slice(_SCREENING_ROWS))
     ranges = np.array([_range(evidence.tallies[column].values) for column in columns])
     suspects = np.array([(low > cells).sum(axis=1) <= evidence.handful for low in cells])
@@ -43,13 +46,21 @@ def find_orders(evidence: Evidence, columns: list[int]) -> list[Order]:
     orders = []
     for low, high in sorted(np.argwhere(suspects).tolist(), key=lambda pair: detours[*pair]):
         order = Order([columns[low], columns[high]], 0)
-        if not implied[low, high] and evidence.supports(order):
+        if not implied[low, high] and evidence.supports(order) and _is_telling(cells[[low, high]]):
             orders.append(order)
             # A missing value in the middle of a chain breaks it.
             below = np.flatnonzero(implied[:, low]) if is_complete[low] else np.array([low])
             above = np.flatnonzero(implied[high]) if is_complete[high] else np.array([high])
             implied[below[:, None], above] = True
     return orders
+
+
+def _is_telling(cells: Floats) -> bool:
+    """Whether the columns rise together or overlap widely. Else only their scales part them."""
+    low, high = cells[:, ~np.isnan(cells).any(axis=0)]
+    if len(low) < 3 or (low > np.roll(high, 1)).mean() > 0.05:
+        return True
+    return bool(np.cov(rankdata(low), rankdata(high))[0, 1] > 0)
 
 
 def _range(values: Floats) -> tuple[float, float]:

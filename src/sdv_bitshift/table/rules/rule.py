@@ -21,12 +21,19 @@ class Rule(Saved, ABC):
 
     title: ClassVar[str]
     is_equation: ClassVar[bool] = False
-    """Whether it allows only one value for any column, given the others: it solves for it."""
+    """Whether the other columns fix its last one, so that it can ``solve`` for that."""
+    moves: ClassVar[bool] = False
+    """Whether it moves its last column after that is drawn, and cannot stand in for the draw."""
     makes_codes: ClassVar[bool] = False
     """Whether its columns are codes, which arithmetic on them would spoil."""
 
     columns: list[int]
     exceptions: int
+
+    @property
+    def sources(self) -> list[int]:
+        """What must be known before an equation's last column."""
+        return self.columns[:-1]
 
     @abstractmethod
     def holds(self, cells: Floats) -> Flags: ...
@@ -41,6 +48,14 @@ class Rule(Saved, ABC):
         Where several stretches are allowed, these are the bounds of the one nearest to its cell.
         """
         return ANYTHING
+
+    def can_solve(self, column: int) -> bool:
+        """Whether ``solve`` gives this column in all rows that have the others."""
+        return False
+
+    def solve(self, cells: Floats, index: int) -> Floats:
+        """The one cell that the column at ``index`` can have, or NaN where there is no such."""
+        return np.full(cells.shape[1], np.nan)
 
     def name(self, all_names: list[str]) -> str:
         return self.describe([all_names[column] for column in self.columns])

@@ -1,0 +1,126 @@
+"""Rows that are filled field by field: what the rules say as each field comes in."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.table.layout import Layout
+from sdv_bitshift.table.rules.rule import Rule
+
+
+class PartialRows:
+    """A column is solved as soon as it is an equation's last unknown, ahead of its turn.
+
+    So a draw that leads to an impossible value can be made again at once. Until its turn, a
+    column's cells are NaN in the rows that are not solved.
+    """
+
+    def __init__(
+        self, layout: Layout, n_rows: int, rng: np.random.Generator, *, keeps_ranges: bool
+    ) -> None:
+        self._layout, self._rng, self._keeps_ranges = layout, rng, keeps_ranges
+        self.cells = np.full((len(layout.fields), n_rows), np.nan)
+        self.known: set[int] = set()
+        self._before: dict[int, Floats] = {}
+        """The columns that the fresh fields solve, as they were without them."""
+
+    def of(self, fields: list[int], rows: Ints) -> Floats:
+        return self.cells[np.array(fields, dtype=np.int64)[:, None], rows]
+
+    def reveal(self, fields: list[int]) -> None:
+        self.known.update(fields)
+        self._before = {}
+
+    def settle(self, fresh: list[int], rows: Ints, *, repair: bool = False) -> Flags:
+        """Apply the equations to the fresh fields, and say which rows then keep the rules.
+
+        To ``repair`` is to move a column to the nearest value that its range and each rule allow.
+        """
+        layout, field, is_lawful = self._layout, fresh[0], np.ones(len(rows), dtype=bool)
+        rules = self._due(layout.rules_of, fresh)
+        equations = self._due(layout.equations_of, fresh)
+        if field < len(layout.columns) and (equations or repair):
+            if repair:
+                self.cells[field, rows] = self.cells[field, rows].clip(*self._range(field))
+            # A residual's equation that has not solved the column says nothing of it.
+            for rule in [e for e in equations if e in rules or e.moves] + rules * repair:
+                self.cells[field, rows] = layout.repair(rule, field, self.of(rule.columns, rows))
+            is_lawful &= self._is_in_range(field, self.cells[field, rows])
+        return is_lawful & self._keep(rules, rows)
+
+    def solve_ahead(self, fresh: list[int], rows: Ints) -> Flags:
+        """Solve the columns that the fresh fields leave as last unknowns. Says where that works."""
+        is_possible = np.ones(len(rows), dtype=bool)
+        for column, equations in self._solvable(fresh, fresh).items():
+            cells = self._before.setdefault(column, self.cells[column].copy())[rows]
+            for equation in equations:
+                cells = np.where(np.isnan(cells), self._solve(equation, column, rows), cells)
+            self.cells[column, rows] = cells
+            is_solved = ~np.isnan(cells) & np.isnan(self._before[column][rows])
+            is_possible[is_solved] &= self._is_possible(column, fresh, rows[is_solved])
+        return is_possible
+
+    def _is_possible(self, column: int, fresh: list[int], rows: Ints) -> Flags:
+        """Whether a solved column keeps the rules, as do the columns that it solves in turn."""
+        layout, cells = self._layout, self.cells[column, rows]
+        fits = self._keep(self._due(layout.rules_of, [column], fresh), rows)
+        fits &= self._is_in_range(column, cells)
+        if (derived := layout.derived.get(fresh[0])) and derived.column == column:
+            fits &= ~np.isin(cells, derived.spikes)  # Those have their full share already.
+        for other, equations in self._solvable([column], [*fresh, column]).items():
+            before = self.cells[other, rows]
+            solved = self._solve(equations[0], other, rows)
+            self.cells[other, rows], is_solved = solved, ~np.isnan(solved)
+            fits[is_solved] &= self._is_possible(other, [*fresh, column], rows[is_solved])
+            self.cells[other, rows] = before
+        return fits
+
+    def _solvable(self, fields: list[int], fresh: list[int]) -> dict[int, list[Rule]]:
+        """By column, the equations of these ``fields`` in which it is the last unknown."""
+        layout, found = self._layout, dict[int, list[Rule]]()
+        for equation in _distinct(layout.equations_of, fields):
+            left = set(equation.columns).difference(self.known, fresh)
+            if len(left) == 1 and left <= layout.unlinked and layout.solves(equation, *left):
+                found.setdefault(left.pop(), []).append(equation)
+        return found
+
+    def _solve(self, equation: Rule, column: int, rows: Ints) -> Floats:
+        layout, own = self._layout, self.of(equation.columns, rows)
+        cells = equation.solve(own, equation.columns.index(column))
+        derived = layout.derived.get(equation.columns[0])
+        if derived and derived.column == column and column in layout.numbers:
+            reach = derived.reach(own[0], cells)
+            cells = layout.numbers[column].redraw(cells, reach, self._rng.random(len(rows)))
+        elif (codec := layout.numbers.get(column)) and not codec.grids[0, 0]:
+            # With all the digits of a float, a common value must come back to its last digit.
+            own[equation.columns.index(column)] = nearest = codec.snap(cells)
+            cells = np.where(equation.holds(own), nearest, cells)
+        return layout.round(column, cells)
+
+    def _range(self, field: int) -> Floats:
+        if not (codec := self._layout.numbers.get(field)):
+            return np.array([-np.inf, np.inf])
+        ends = self._layout.round(field, np.array([codec.lows[0], codec.highs[-1]]))
+        return ends if self._keeps_ranges else np.array([-np.inf if ends[0] < 0 else 0, np.inf])
+
+    def _is_in_range(self, field: int, cells: Floats) -> Flags:
+        low, high = self._range(field)
+        return (self._layout.codecs[field].classes(cells) >= 0) & ~((cells < low) | (cells > high))
+
+    def _due(
+        self, by_field: list[list[Rule]], fresh: list[int], also_known: Iterable[int] = ()
+    ) -> list[Rule]:
+        """The rules whose last unknown columns are among ``fresh``."""
+        known = self.known.union(fresh, also_known)
+        return [rule for rule in _distinct(by_field, fresh) if known.issuperset(rule.columns)]
+
+    def _keep(self, rules: list[Rule], rows: Ints) -> Flags:
+        kept = np.ones(len(rows), dtype=bool)
+        for rule in rules:
+            kept &= rule.holds(self.of(rule.columns, rows))
+        return kept
+
+
+def _distinct(by_field: list[list[Rule]], fields: list[int]) -> list[Rule]:
+    return list(dict.fromkeys(rule for field in fields for rule in by_field[field]))

@@ -1,0 +1,301 @@
+"""Decide which columns follow from which, without cycles.
+
+As in lossless compression, a column is stated as what a formula leaves over wherever that is
+shorter than stating it alone. An exact formula leaves nothing, and a tie often leaves nothing.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+
+import numpy as np
+
+from sdv_bitshift.arrays import Flags, Floats
+from sdv_bitshift.table.formulas.candidates import MIN_ROWS, Candidates
+from sdv_bitshift.table.formulas.code_length import flag_length, lengths, smooth_lengths
+from sdv_bitshift.table.formulas.regression import term_cost
+from sdv_bitshift.table.formulas.trends import fit_trend
+from sdv_bitshift.table.rounding import simplest
+from sdv_bitshift.table.rules.evidence import Evidence
+from sdv_bitshift.table.rules.formula import Formula
+from sdv_bitshift.table.rules.rule import Rule
+from sdv_bitshift.table.rules.terms import Term
+
+FEW_VALUES = 12
+"""The network has a class for each of so few values, and needs no arithmetic for them."""
+_LEAST_NEAR_GAIN = 0.7
+"""Nats a row: half the scatter. The network learns a looser relation just as well."""
+_LOST_ROUNDNESS = 0.15
+"""Enough that, of two columns which could follow each other, the rounder one is drawn."""
+_LEAST_TIE_GAIN = 0.03
+"""Nats a row, over all rows: about a tie in one row of a hundred."""
+_MAX_TIES, _MAX_FITTED = 4, 15
+"""Each tie costs a field. No formula that somebody wrote has more odd factors."""
+_SPIKE_SHARE = 0.03
+"""A value this common is drawn as itself, and not through a near formula."""
+_MAX_SUBGROUPS = 12
+"""Each costs a search of its own."""
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A formula that only some rows keep (a *tie*), or that leaves some scatter."""
+
+    formula: Formula
+    is_tie: bool
+    gain: float
+    spikes: Floats = field(default_factory=lambda: np.empty(0))
+
+
+class FormulaSearch:
+    """``is_wanted`` says whether the user accepts a rule."""
+
+    def __init__(
+        self, evidence: Evidence, candidates: Candidates, is_wanted: Callable[[Rule], bool]
+    ) -> None:
+        self._evidence, self._candidates, self._is_wanted = evidence, candidates, is_wanted
+        self._cells = candidates.cells
+        self._all_rows = np.ones(self._cells.shape[1], dtype=bool)
+        self._children: dict[int, set[int]] = {}
+        self._converted: set[int] = set()
+        self._refused: list[set[int]] = []
+        self.solved: set[int] = set()
+        """The columns that an exact rule gives."""
+
+    def add(self, rule: Rule) -> bool:
+        """Take a rule that gives its last column, unless it is unwanted or closes a cycle."""
+        *sources, column = rule.columns
+        if not self._is_wanted(rule):
+            self._refused.append(set(rule.columns))
+        if self._is_refused(rule) or self._descendants(column).intersection(sources):
+            return False
+        self._connect(rule)
+        self.solved.add(column)
+        return True
+
+    def exact(self, columns: Collection[int]) -> list[Formula]:
+        """Conversions go first, then products, since a sum can be turned to give any column."""
+        found, candidates = [], self._candidates
+
+        def conversions(column: int, banned: set[int], rows: Flags) -> Iterator[Formula]:
+            makers = candidates.sums, candidates.products, candidates.of_logs
+            return (f for make in makers for f in make(column, banned, rows) if _is_conversion(f))
+
+        for make in (conversions, candidates.products, candidates.sums, candidates.mixed):
+            for column in reversed(candidates.columns):
+                if column not in columns or column in self.solved:
+                    continue
+                # A converted column is as good a predictor as its source, but seldom the true one.
+                banned = self._descendants(column)
+                bans = dict.fromkeys(map(frozenset, (banned | self._converted, banned)))
+                formulas = (f for ban in bans for f in make(column, set(ban), self._all_rows))
+                if (formula := next(filter(self._is_exact, formulas), None)) and self.add(formula):
+                    found.append(formula)
+                    self._converted.update([column] * _is_conversion(formula))
+        return found
+
+    def inexact(self, columns: Collection[int], groups: list[Flags]) -> list[Relation]:
+        """The greatest gains first. ``groups`` are rows that may have formulas of their own."""
+        values = self._candidates.values
+        columns = [c for c in reversed(self._candidates.columns) if c in columns]
+        columns = [c for c in columns if c not in self.solved and len(values[c]) > FEW_VALUES]
+        taken: dict[int, list[Relation]] = {}
+        offers = {column: self._offer(column, groups[:_MAX_SUBGROUPS]) for column in columns}
+        while offers := {column: offer for column, offer in offers.items() if offer}:
+            column = max(offers, key=lambda c: sum(relation.gain for relation in offers[c]))
+            sources = {source for r in offers[column] for source in r.formula.columns[:-1]}
+            if sources & self._descendants(column):
+                offers[column] = self._offer(column, groups[:_MAX_SUBGROUPS])
+                continue
+            taken[column] = offers.pop(column)
+            for relation in taken[column]:
+                self._connect(relation.formula)
+        return list(chain(*taken.values()))
+
+    def _offer(self, column: int, groups: list[Flags]) -> list[Relation]:
+        """The column's ties, then a near formula for the rows that those leave."""
+        candidates, cells = self._candidates, self._cells[column]
+        banned = self._descendants(column) | self._converted
+        rows, spikes = ~np.isnan(cells), self._spikes(column)
+        general = [
+            *candidates.sums(column, banned, rows),
+            *candidates.products(column, banned, rows),
+        ]
+        general += filter(None, map(self._simplified, general[:]))
+        formulas = [*self._equalities(column, banned), *general]
+        for group in groups if general else []:
+            formulas += [
+                *candidates.sums(column, banned, group),
+                *candidates.products(column, banned, group),
+            ]
+        offer: list[Relation] = []
+        rows = rows & ~np.isin(cells, spikes)
+        if rows.sum() < MIN_ROWS:
+            return []
+        own = np.zeros(len(cells))
+        own[rows] = lengths(cells[rows], self._step(column))
+        matches = [(f, self._residuals(f) == 0) for f in formulas if not self._is_refused(f)]
+        while matches and len(offer) < _MAX_TIES:
+            gains = [self._tie_gain(formula, match, rows, own) for formula, match in matches]
+            if max(gains) < _LEAST_TIE_GAIN:
+                break
+            formula, match = matches.pop(int(np.argmax(gains)))
+            offer.append(Relation(formula, True, max(gains)))
+            rows = rows & ~match
+        formulas = [
+            *candidates.sums(column, banned, rows),
+            *candidates.in_logs(column, banned, rows),
+        ]
+        formulas += [*filter(None, map(self._simplified, formulas)), *self._trends(column, banned)]
+        near = [
+            Relation(f, False, self._near_gain(f, rows), spikes)
+            for f in formulas
+            if not self._is_refused(f)
+        ]
+        best = max(near, key=lambda relation: relation.gain, default=None)
+        return [*offer, best] if best and best.gain > 0 else offer
+
+    def _equalities(self, column: int, banned: set[int]) -> Iterator[Formula]:
+        candidates = self._candidates
+        is_equal = (self._cells == self._cells[column]).sum(axis=1) >= MIN_ROWS / 3
+        for other in candidates.columns:
+            if is_equal[other] and other not in banned:
+                yield candidates.finished(
+                    Formula.of(Term([column]), [Term([other])], np.ones(1), 0)
+                )
+
+    def _trends(self, column: int, banned: set[int]) -> Iterator[Formula]:
+        evidence, candidates = self._evidence, self._candidates
+        targets = [Term([column]), *[Term([column], "log")] * candidates.has_log(column)]
+        for date in [c for c in candidates.dates if c not in banned]:
+            cells = {c: evidence.tallies[c].cells for c in (date, column)}
+            for target in targets:
+                if term := fit_trend(
+                    date, cells[date], target(cells), len(evidence) / evidence.n_identities
+                ):
+                    yield candidates.finished(Formula.of(target, [term], np.ones(1), 0))
+
+    def _simplified(self, formula: Formula) -> Formula | None:
+        """With its main terms and round factors: a plain difference keeps its lattice."""
+        sizes = np.abs(formula.factors) * [np.nanstd(term(self._cells)) for term in formula.terms]
+        main = np.flatnonzero(
+            sizes >= min(sizes.max() / 5, 5 * np.nanstd(self._residuals(formula)))
+        )
+        factors = formula.factors[main]
+        is_whole = (np.abs(factors - factors.round()) < 0.15) & (np.abs(factors) > 0.5)
+        factors = np.where(
+            is_whole, factors.round(), [simplest(*sorted((f * 0.98, f * 1.02))) for f in factors]
+        )
+        if np.array_equal(factors, formula.factors) and not formula.constant:
+            return None
+        terms = [formula.terms[index] for index in main]
+        return self._candidates.finished(Formula.of(formula.target, terms, factors, 0))
+
+    def _tie_gain(self, formula: Formula, match: Flags, rows: Flags, own: Floats) -> float:
+        """Only a match that stands out counts: a near formula hits some rows by chance."""
+        cells, n_tied, n_rows = (
+            self._cells[formula.columns],
+            int((match & rows).sum()),
+            int(rows.sum()),
+        )
+        n_close = (
+            np.count_nonzero(np.abs(formula.residuals(cells)[rows]) <= 5 * formula.tolerance)
+            - n_tied
+        )
+        cells[-1] = np.roll(cells[-1], 1)
+        n_unrelated = np.count_nonzero(formula.residuals(cells)[rows] == 0)
+        # Factors and a constant that were fitted to these rows can aim at some of them.
+        is_fitted = formula.constant or (formula.factors % 1).any()
+        least = max(MIN_ROWS / 3, 4 * n_unrelated, (10 if is_fitted else 1.5) * n_close)
+        if n_tied < max(least, n_rows / 10 * bool(is_fitted)):
+            return 0.0
+        saved = own[match & rows].sum() - n_rows * flag_length(n_tied / n_rows)
+        return float(saved - self._cost(formula)) / len(rows)
+
+    def _near_gain(self, formula: Formula, rows: Flags) -> float:
+        """In nats a row, and above 0 only where the formula is worth its field."""
+        column, residuals = formula.columns[-1], self._residuals(formula)
+        if (rows := rows & ~np.isnan(residuals)).sum() < MIN_ROWS:
+            return 0.0
+        cells, step = self._cells[column, rows], self._step(column)
+        steps = step / cells if formula.target.function == "log" else step
+        own, residuals = lengths(cells, step).sum(), residuals[rows].round(9)
+        # A solved number is moved to a round one nearby, which keeps most of them but not all.
+        smooth = smooth_lengths(cells, step).sum()
+        blurred = smooth - _LOST_ROUNDNESS * (smooth - own) - smooth_lengths(residuals, steps).sum()
+        gain = max(own - lengths(residuals, steps).sum(), blurred) - self._cost(formula)
+        return float(gain / len(rows)) if gain > _LEAST_NEAR_GAIN * rows.sum() else 0.0
+
+    def _is_exact(self, formula: Formula) -> bool:
+        residuals = self._residuals(formula)
+        n_rows, n_broken = (~np.isnan(residuals)).sum(), (np.abs(residuals) > 0).sum()
+        if (
+            n_broken > self._evidence.handful
+            or n_rows < (~np.isnan(self._cells[formula.columns[-1]])).sum() / 2
+        ):
+            return False
+        if self._is_turned_around(formula):
+            return False
+        # Enough fitted factors pass through any few points, however often those repeat.
+        n_fitted = (
+            np.count_nonzero(formula.factors % 1) + sum(not t.is_column for t in formula.terms) / 2
+        )
+        n_points = max(len(self._candidates.values[column]) for column in formula.columns)
+        return bool(n_fitted <= min(n_points / 10 + 1, _MAX_FITTED)) and self._evidence.supports(
+            formula
+        )
+
+    def _is_turned_around(self, formula: Formula) -> bool:
+        """Whether the sources fit the target's steps too well, and so were made from it.
+
+        Quantity is total over price, but a free total over a free price is no whole number.
+        """
+        if not (step := self._candidates.steps[formula.columns[-1]]):
+            return False
+        shifted = {c: np.roll(self._cells[c], n) for n, c in enumerate(formula.columns)}
+        values = (np.nan_to_num(formula.value(cells)) / step for cells in (self._cells, shifted))
+        real, unrelated = (np.abs(value - value.round()).mean() for value in values)
+        return bool(formula.target.function != "log" and real < 0.6 * unrelated - 0.01)
+
+    def _spikes(self, column: int) -> Floats:
+        tally = self._evidence.tallies[column]
+        rows = tally.rows * ~np.isnan(tally.values)
+        # In a column of few values, a common one is no spike unless it towers over its neighbours.
+        beside = np.convolve(rows, [0.5, 0, 0.5], "same")
+        is_spike = (rows >= _SPIKE_SHARE * rows.sum()) & (rows > 3 * beside) & tally.is_common
+        return tally.values[is_spike]
+
+    def _step(self, column: int) -> float:
+        return self._candidates.steps[column] or 1e-6 * float(self._candidates.values[column].std())
+
+    def _cost(self, formula: Formula) -> float:
+        """Rows of one identity are no fresh evidence, so they make each term dearer."""
+        cost = term_cost(len(self._all_rows), len(self._candidates.columns))
+        return len(formula.terms) * cost * len(self._evidence) / self._evidence.n_identities
+
+    def _residuals(self, formula: Formula) -> Floats:
+        return formula.residuals(self._cells[formula.columns])
+
+    def _is_refused(self, rule: Rule) -> bool:
+        """A rule that the user ignores must not come back turned around, or as a near formula."""
+        return any(refused <= set(rule.columns) for refused in self._refused)
+
+    def _connect(self, rule: Rule) -> None:
+        for source in rule.columns[:-1]:
+            self._children.setdefault(source, set()).add(rule.columns[-1])
+
+    def _descendants(self, column: int) -> set[int]:
+        """With the column itself."""
+        found, fresh = {column}, {column}
+        while fresh := set().union(*(self._children.get(c, ()) for c in fresh)) - found:
+            found |= fresh
+        return found
+
+
+def _is_conversion(formula: Formula) -> bool:
+    """Of one column, and no part of a date."""
+    return len(formula.columns) == len(formula.terms) + 1 == 2 and formula.terms[0].function in (
+        "",
+        "log",
+        "log1p",
+    )

@@ -1,0 +1,121 @@
+"""The calendar: a date is drawn roughly, and then moved to the nearest with the drawn parts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.table.counts import RealRows
+from sdv_bitshift.table.rules.rule import ANYTHING, Bounds, Rule, unless_missing
+from sdv_bitshift.table.rules.terms import FUNCTIONS, MINUTES_PER_DAY
+
+PERIODS = {"month": 365.0, "day": 30.0, "weekday": 7.0, "time": 1.0}
+"""The days after which each part comes round again."""
+_MIN_PERIODS = 2.5
+"""Over a shorter span, the date's own classes show the part."""
+_MIN_SURPRISE = 5.0
+"""In standard deviations of a chi-squared statistic. It is tried for many columns."""
+_MAX_ROWS, _MAX_COLUMNS, _N_BINS = 20_000, 100, 6
+"""These keep the test for dependence to milliseconds."""
+MAX_DAYS = 100_000
+"""No calendar is laid out for a longer span, which comes from dates such as 9999-12-31."""
+
+
+@dataclass(eq=False)
+class Calendar(Rule, kind="calendar"):
+    """``columns`` are the fields of the parts, then the date."""
+
+    title = "calendar"
+    is_equation = moves = True
+
+    parts: list[str]
+    days: Floats
+    """The days that the date may fall on, sorted."""
+
+    def holds(self, cells: Floats) -> Flags:
+        return np.ones(cells.shape[1], dtype=bool)
+
+    def describe(self, names: list[str]) -> str:
+        return f"{names[-1]} has its {', '.join(self.parts)}"
+
+    def allowed(self, cells: Floats, index: int) -> Bounds:
+        if index < len(self.parts):
+            return ANYTHING
+        drawn, dates = dict(zip(self.parts, cells, strict=False)), np.nan_to_num(cells[-1])
+        times = drawn.pop("time", dates % 1 * MINUTES_PER_DAY) / MINUTES_PER_DAY
+        days = (dates - times).round()
+        if drawn:
+            days = self._nearest(_keys(list(drawn.values())), days)
+        moved = np.where(np.isnan(cells[-1]), np.nan, days + times)
+        return unless_missing((moved, moved), moved)
+
+    def _nearest(self, keys: Floats, days: Floats) -> Floats:
+        """The nearest day with each key, or NaN. Keys are spaced further apart than any days."""
+        first, spacing = self.days[0], 4 * MAX_DAYS
+        wanted = keys * spacing + (np.nan_to_num(days) - first).clip(0, MAX_DAYS)
+        ladder = self._ladder
+        found = ladder[np.searchsorted(ladder[:-1] / 2 + ladder[1:] / 2, wanted)]
+        return np.where(found // spacing == keys, found % spacing + first, np.nan)
+
+    @cached_property
+    def _ladder(self) -> Floats:
+        keys = _keys([FUNCTIONS[part](self.days) for part in self.parts if part != "time"])
+        return np.sort(keys * 4 * MAX_DAYS + self.days - self.days[0])
+
+
+def _keys(parts: list[Floats]) -> Floats:
+    return np.sum([part * 32**index for index, part in enumerate(parts)], axis=0)
+
+
+def telling_parts(table: RealRows, column: int, rows: Ints, least_period: float) -> list[str]:
+    """The parts that are uneven or that other columns follow. None is coarser than is asked."""
+    rows = rows[:_MAX_ROWS]
+    dates = table.cells([column], rows)[0]
+    span = np.subtract(*np.quantile(dates, [0.99, 0.01]))
+    others = [tally for other, tally in enumerate(table.tallies[:_MAX_COLUMNS]) if other != column]
+    bins = [
+        ((t.rows.cumsum() - t.rows / 2) * _N_BINS // t.rows.sum())[t.codes[rows]] for t in others
+    ]
+    days = np.floor(dates)
+    every_day = np.arange(*np.quantile(days, [0, 1]) + np.array([0, 1]))[:MAX_DAYS]
+    found, n_days = [], len(np.unique(days))
+    for part, period in PERIODS.items():
+        # A few days, however many rows they have, are uneven by chance and leave none to move to.
+        n_needed = {"month": 24, "day": 24, "weekday": 70, "time": 0}[part]
+        if span < _MIN_PERIODS * period or period > least_period or n_days < n_needed:
+            continue
+        bins_tried = bins
+        if part == "time":
+            codes, even = (FUNCTIONS[part](dates) // 60).astype(np.int64), np.ones(24)
+        else:
+            codes = FUNCTIONS[part](dates).astype(np.int64)
+            even = np.bincount(FUNCTIONS[part](every_day).astype(np.int64), minlength=32).astype(
+                float
+            )
+        if part == "day":  # Only a preference among distinct days counts, such as for the first.
+            codes, bins_tried = FUNCTIONS[part](np.unique(days)).astype(np.int64), []
+        is_constant = part == "time" and not (dates % 1).any()
+        counts = np.bincount(codes, minlength=len(even))
+        is_uneven = _surprise(counts, even / even.sum() * len(codes)) > _MIN_SURPRISE * (
+            1 + len(codes) / 2_000
+        )
+        if not is_constant and (is_uneven or any(_depends(codes, own) for own in bins_tried)):
+            found.append(part)
+    # A day of the month and a weekday together leave too few dates to move to.
+    return [part for part in found if part != "weekday" or "day" not in found]
+
+
+def _depends(first: Ints, second: Floats) -> bool:
+    cells = first * _N_BINS + second.astype(np.int64)
+    counts = np.bincount(cells, minlength=(first.max() + 1) * _N_BINS).reshape(-1, _N_BINS)
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(first)
+    return _surprise(counts, expected) > _MIN_SURPRISE * (1 + len(first) / 2_000)
+
+
+def _surprise(counts: np.ndarray, expected: Floats) -> float:
+    """Pearson's statistic, standardised."""
+    counts, expected = counts[expected > 0], expected[expected > 0]
+    return float(
+        (((counts - expected) ** 2 / expected).sum() - len(counts)) / (2 * len(counts)) ** 0.5
+    )
