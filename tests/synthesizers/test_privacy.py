@@ -107,9 +107,9 @@ def test_a_rare_combination_is_neither_saved_nor_sampled(public, n_holders):
             assert ("1", "1") in combinations
             assert not combinations & {("hamlet", "3"), ("1", "5")}
             assert (("village", "2") in combinations) == (len(public) == 2)
-        # The lost towns' share goes to other rare ones.
+        # The lost towns' share goes to other rare ones. The standard error is 0.002.
         assert (rows["town"] == "1").mean() == pytest.approx(
-            (table["town"] == "1").mean(), abs=0.003
+            (table["town"] == "1").mean(), abs=0.008
         )
 
 

@@ -78,12 +78,14 @@ class Acceptance:
         for rule in layout.all_rules:
             valid &= rule.holds(cells[rule.columns])
         if len(self._profiles) and set(given) <= {self._space.label} and not insist:
-            valid &= ~np.isin(_hashes(cells[self._states]), self._profiles)
+            valid &= ~np.isin(_hashes(cells[self._states]), self._profiles, kind="sort")
         # Without a continuous value, a row may well equal a real one by chance.
         telling = [
             ~np.isnan(self._space.level(c, cells[c])) for c in self._continuous if c in drawn
         ]
-        return valid & ~(np.any(telling, axis=0) & np.isin(_hashes(cells), self._hashes))
+        return valid & ~(
+            np.any(telling, axis=0) & np.isin(_hashes(cells), self._hashes, kind="sort")
+        )
 
     def _find_bounds(self, column: int, codec: NumberCodec, values: Floats, n_rows: int) -> Floats:
         """The source's range holds on each side where the representative rows stay within it."""
@@ -143,11 +145,12 @@ def _telling_profiles(states: Floats, source: Floats) -> np.ndarray:
     if not states.size:
         return np.empty(0, dtype=np.uint64)
     profiles, counts = np.unique(_hashes(states), return_counts=True)
-    own = profiles[(counts < MIN_IDENTITIES) & ~np.isin(profiles, _hashes(source))]
+    own = profiles[(counts < MIN_IDENTITIES) & ~np.isin(profiles, _hashes(source), kind="sort")]
     return own if len(own) > _CONTINUOUS_SHARE * states.shape[1] else own[:0]
 
 
 def _hashes(cells: Floats) -> np.ndarray:
+    """numpy 2.0's ``isin`` overflows on these, unless it is told to sort."""
     # NaN and zero each have several bit patterns.
     plain = np.nan_to_num(cells, nan=np.inf) + 0.0
     return pd.util.hash_pandas_object(pd.DataFrame(plain.T), index=False).to_numpy()

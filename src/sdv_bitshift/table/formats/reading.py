@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sdv_bitshift.arrays import Floats
+from sdv_bitshift.table.counts import MIN_IDENTITIES
 from sdv_bitshift.table.formats.categories import Categories
 from sdv_bitshift.table.formats.dates import AmbiguousDatesError
 from sdv_bitshift.table.formats.format import Format, LabelFormat, NumberFormat, fits_floats
@@ -50,7 +51,7 @@ def read_column(column: pd.Series, spec: ColumnSpec) -> tuple[Format, Floats, bo
         numbers = NumberFormat.learn(column, rounding=spec.rounding and is_quantity)
         # Huge integers that repeat are codes, which a float would turn into other codes.
         is_huge = numbers.whole and not fits_floats(column.dropna())
-        if not is_huge or (is_quantity and column.nunique() > column.count() / 2):
+        if not is_huge or (is_quantity and column.nunique() > column.count() / MIN_IDENTITIES):
             return numbers, _finite(numbers.read(column)), is_quantity
     if len(column) > MAX_CATEGORIES and column.nunique() > MAX_CATEGORIES:
         raise ValueError(
