@@ -95,3 +95,14 @@ def test_a_rare_class_keeps_its_share_and_what_sets_it_apart():
     more = synthesizer.sample_from_conditions([Condition({"fraud": True}, 2_000)])["t"]
     assert ((more["channel"] == 3) & (more["a"] > 1) & (more["b"] < -1)).mean() > 0.7
     assert not more["a"].isin(table["a"]).any()
+
+
+def test_rows_for_a_late_label_follow_the_free_rows_that_have_it():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(4_000, 12))).add_prefix("x")
+    table["bad"] = table["x0"] + table["x1"] + rng.normal(size=4_000) > 1
+    synthesizer = fitted(table)
+    free = synthesizer.sample(40_000)["t"].query("bad")
+    given = synthesizer.sample_from_conditions([Condition({"bad": True}, 10_000)])["t"]
+    assert free[["x0", "x1"]].mean().min() > 0.6
+    np.testing.assert_allclose(given.mean(), free.mean(), atol=0.08)

@@ -52,7 +52,9 @@ class Batches:
                 classes[:, head] = codec.classes(values)[codes]
                 if field in layout.numbers:
                     windows[:, :, head] = layout.numbers[field].windows(values).take(codes, axis=0)
-        for column, is_solved in layout.solved_rows(table, rows).items():
+        for column, is_solved in layout.solved_rows(
+            lambda fields: table.cells(fields, rows)
+        ).items():
             if column in plan.outputs:
                 classes[is_solved, plan.heads.index(column)] = -1
         self.class_counts = {

@@ -45,7 +45,7 @@ def calibrate(
                 for f in sorted(absent.partners(field) & proposal.known)
             }
             corrections.exclusions += absent.exclusions(field, probabilities, known, n_rows)
-            probabilities *= proposal.exclusion_factors(field, rows)
+            probabilities *= corrections.factors(field, known)
             is_whole = len(rows) == n_rows
             shares = (
                 layout.codecs[field].class_shares if is_whole else drawn[field] / drawn[field].sum()

@@ -121,12 +121,18 @@ class Conditionals:
         classes, positions = (torch.cat(part).cpu() for part in zip(*drawn, strict=True))
         return classes.numpy(), positions.double().numpy()
 
-    def probability_of(self, hidden: Tensor, field: int, cells: Floats) -> np.ndarray:
-        """The probability of each row's class in a known field, given its other known fields."""
-        self.reveal(hidden := hidden.clone(), field, cells, -1)
-        probabilities = class_probabilities(self.distributions(hidden, field))
-        classes = self.hardware.tensor(self.plan.layout.codecs[field].classes(cells).clip(min=0))
-        return probabilities.gather(1, classes[:, None])[:, 0].cpu().numpy()
+    def probability_of(
+        self,
+        distributions: Iterable[Distribution],
+        classes: Ints,
+        factors: np.ndarray,
+        power: float = 1.0,
+    ) -> Floats:
+        """With which ``draw`` would give each row its class."""
+        odds = class_probabilities(distributions) ** power
+        odds *= self._floats(factors)
+        own = odds.gather(1, self.hardware.tensor(classes.clip(min=0))[:, None])[:, 0]
+        return (own / odds.sum(dim=1)).cpu().double().numpy()
 
     def distributions(self, hidden: Tensor, field: int) -> Iterator[Distribution]:
         mixture = self.plan.mixture

@@ -4,6 +4,7 @@ A network that is kept from memorising gives every class a little probability. O
 that would put something impossible, such as a garage's age with no garage, into most rows.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,6 +40,24 @@ class Corrections(Saved, kind="corrections"):
     """For each field, the power to which its classes' probabilities are raised first."""
     class_factors: list[Floats]
     exclusions: list[Exclusion]
+
+    def factors(self, field: int, known: Mapping[int, Ints]) -> Features:
+        """``(n_rows, n_classes)``, or one row for all, given the classes of the known fields."""
+        least = np.ones((1, len(self.class_factors[field])), dtype=np.float32)
+        for other, factors in self.by_partner(field).items():
+            if other in known:
+                # A last row of ones is for the class -1.
+                least = np.minimum(
+                    least, np.pad(factors, ((0, 1), (0, 0)), constant_values=1)[known[other]]
+                )
+        return least * self.class_factors[field].astype(np.float32)
+
+    def by_partner(self, field: int) -> dict[int, Features]:
+        """The field's exclusions, with its own classes along the last axis."""
+        own = [exclusion for exclusion in self.exclusions if field in exclusion.fields]
+        return {
+            sum(e.fields) - field: e.factors if field == e.fields[1] else e.factors.T for e in own
+        }
 
 
 class AbsentPairs:

@@ -9,6 +9,7 @@ from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.exclusions import Corrections
 from sdv_bitshift.masked.heads import MixtureHead
+from sdv_bitshift.masked.importance import accept
 from sdv_bitshift.masked.network import Network
 from sdv_bitshift.masked.plan import Plan
 from sdv_bitshift.masked.proposal import Proposal
@@ -42,8 +43,8 @@ class MaskedModel(Saved, kind="masked model"):
                     if leniency != Leniency.FORCED and not made.valid.any():
                         break
                     report(len(rows) / len(self.order))
-                if len(given) == 1 and leniency == Leniency.STRICT:
-                    made.reject_unlikely(*given)
+                if given and leniency == Leniency.STRICT and made.valid.any():
+                    made.valid &= accept(conditionals, self.corrections, made.cells, given, rng)
             return made.cells, made.valid
 
         return propose

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from sdv_bitshift.arrays import Features, Flags, Ints
+from sdv_bitshift.arrays import Flags, Ints
 from sdv_bitshift.masked.conditionals import Conditionals, Distribution
 from sdv_bitshift.masked.exclusions import Corrections
 from sdv_bitshift.sampling.loop import Given, Leniency, retry
@@ -16,8 +16,6 @@ from sdv_bitshift.table.draws import GroupedChoice, even_uniforms, even_uniforms
 _REDRAWS = 8
 """A value that breaks a rule this often is repaired, which bends the distribution less than
 dropping the row would."""
-_LEAST_LIFT = 0.03
-"""The most of the rows that truly follow a given value which ``reject_unlikely`` may reject."""
 
 
 class Proposal:
@@ -82,18 +80,6 @@ class Proposal:
             self._classes[field] = self._layout.codecs[field].classes(self.cells[field])
         return self._classes[field]
 
-    def exclusion_factors(self, field: int, rows: Ints) -> Features:
-        """``(n_rows, n_classes)``, or one row for all. Any known field counts, given ones too."""
-        factors = np.ones((1, len(self._layout.codecs[field].class_shares)), dtype=np.float32)
-        for exclusion in self._corrections.exclusions:
-            if field in exclusion.fields and (other := sum(exclusion.fields) - field) in self.known:
-                by_other = (
-                    exclusion.factors if other == exclusion.fields[0] else exclusion.factors.T
-                )
-                by_other = np.pad(by_other, ((0, 1), (0, 0)), constant_values=1)
-                factors = np.minimum(factors, by_other[self.classes(other)[rows]])
-        return factors
-
     def unmask(self, field: int, distributions: list[Distribution] | None = None) -> None:
         """``distributions`` for the open rows spare the first pass of the network."""
         layout, partial = self._layout, self._rows
@@ -123,24 +109,11 @@ class Proposal:
             partial.solve_ahead(fresh, rows)
         return self._reveal(fresh)
 
-    def reject_unlikely(self, field: int) -> None:
-        """Reject finished rows that, to the network, all but rule out their one given value.
-
-        It knows a field from the rest better than the rest from one field.
-        """
-        codec, cells = self._layout.codecs[field], self.cells[field]
-        is_solved = any(field == equation.columns[-1] for equation in self._layout.equations)
-        if field in self._conditionals.plan.outputs and not is_solved:
-            classes = codec.classes(cells)
-            probabilities = self._conditionals.probability_of(self._hidden, field, cells)
-            self.valid &= (probabilities > _LEAST_LIFT * codec.class_shares[classes]) | (
-                classes < 0
-            )
-
     def _draw(self, field: int, rows: Ints, distributions: Iterable[Distribution]) -> None:
         codec, categories = self._layout.codecs[field], self._layout.categories.get(field)
         uniforms = even_uniforms(len(rows), self._rng)
-        factors = self._corrections.class_factors[field] * self.exclusion_factors(field, rows)
+        partners = self.known.intersection(self._corrections.by_partner(field))
+        factors = self._corrections.factors(field, {f: self.classes(f)[rows] for f in partners})
         classes, positions = self._conditionals.draw(
             distributions, field, uniforms, factors, power=float(self._corrections.powers[field])
         )

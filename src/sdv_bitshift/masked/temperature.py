@@ -22,7 +22,8 @@ def fit_powers(conditionals: Conditionals, table: RealRows, held_out: Ints) -> F
     """For each field, the posterior mean of its power, given the real fields before it."""
     plan, rows = conditionals.plan, held_out[:_MAX_ROWS]
     layout, hidden = plan.layout, conditionals.blank(len(rows))
-    cells, solved = table.cells(range(len(layout.fields)), rows), layout.solved_rows(table, rows)
+    cells = table.cells(range(len(layout.fields)), rows)
+    solved = layout.solved_rows(cells.__getitem__)
     powers = np.ones(len(layout.fields))
     for field in plan.order:
         codec, classes = layout.codecs[field], layout.codecs[field].classes(cells[field])

@@ -1,6 +1,6 @@
 """Everything that is known of a table but for how its columns depend on each other."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.arrays import Flags, Floats
 from sdv_bitshift.saving.plain import Saved
-from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.fields.category_codec import CategoryCodec
 from sdv_bitshift.table.fields.codec import Codec
 from sdv_bitshift.table.fields.field import Column, Combination, Derived, Field
@@ -146,14 +145,12 @@ class Layout(Saved, kind="layout"):
                 own = np.where(np.isnan(cells[other]), own, np.nan)
         return own
 
-    def solved_rows(self, table: RealRows, rows: Ints) -> dict[int, Flags]:
+    def solved_rows(self, cells_of: Callable[[list[int]], Floats]) -> dict[int, Flags]:
         """For each column that an equation gives, the rows in which it needs no draw."""
         solved: dict[int, Flags] = {}
         for equation in self.equations:
             if self.solves(equation, column := equation.columns[-1]):
-                cells = equation.solve(
-                    table.cells(equation.columns, rows), len(equation.columns) - 1
-                )
+                cells = equation.solve(cells_of(equation.columns), len(equation.columns) - 1)
                 solved[column] = solved.get(column, False) | ~np.isnan(cells)
         return solved
 

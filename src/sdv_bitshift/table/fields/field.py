@@ -1,11 +1,12 @@
 """What a model draws, one at a time: a column, something derived from columns, a combination."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-from sdv_bitshift.arrays import Floats
+from sdv_bitshift.arrays import Features, Floats
 from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.table.fields.category_codec import CategoryCodec
 from sdv_bitshift.table.fields.codec import Codec
@@ -125,6 +126,13 @@ class Combination(Field, kind="combination"):
 
     codec: CategoryCodec
     link: Link
+
+    def class_weights(self, cells: Floats, known: Collection[int]) -> Features:
+        """``(n_rows, n_classes)``: the counts of the combinations that fit the known columns."""
+        indices = [index for index, column in enumerate(self.link.columns) if column in known]
+        stored, keys = self.link.match(cells[self.link.columns][indices], indices)
+        weights = self.codec.class_weights(stored, np.arange(len(stored)), stored.max() + 1)
+        return weights.astype(np.float32)[keys]
 
 
 def _residual_decimals(formula: Formula) -> int:
