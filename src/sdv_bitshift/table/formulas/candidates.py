@@ -17,6 +17,8 @@ MIN_ROWS = 30
 """Fewer cannot tell a formula from a coincidence among many terms."""
 _MOST_VARIANCE_LEFT = 0.5
 """A formula that leaves more is not worth a robust fit."""
+_NEARLY_EXACT = 0.005
+"""The share of the variance that coarse rounding or a few typos leave."""
 _FLOAT32_ERROR = 1e-6
 """Relative. Many tables were once computed in single precision."""
 _MAX_FACTOR_COLUMNS = 5
@@ -92,11 +94,28 @@ class Candidates:
         few = [c for c in dict.fromkeys(c for _, c in sorted(ranked)) if self.measures[c] != "date"]
         if least_left > _MOST_VARIANCE_LEFT / 2 or not (few := few[:_MAX_FACTOR_COLUMNS]):
             return
-        simple = [Term([c], function) for function in ("", "log", "log1p") for c in few]
-        products = [Term(list(group)) for size in (2, 3) for group in combinations(few, size)]
-        products += [Term([c], powers=[power]) for c in few for power in (2, -1)]
-        products += [Term(list(pair), powers=[1, -1]) for pair in permutations(few, 2)]
-        yield from self._search(Pool(simple + products, self.cells), target, banned, rows)
+        yield from self._search(Pool(_mixed_terms(few), self.cells), target, banned, rows)
+
+    def is_promising(self, column: int, banned: set[int], rows: Flags) -> bool:
+        """Whether a sum or a product may be exact in these rows. It costs far less than a fit."""
+        own = [
+            (self._levels, Term([column])),
+            *[(self._logs, Term([column], "log"))] * self.has_log(column),
+        ]
+        for pool, target in own:
+            values = target(self.cells)
+            usable = rows & ~np.isnan(values)
+            if usable.sum() >= MIN_ROWS and pool.select(values, usable, banned)[1] < _NEARLY_EXACT:
+                return True
+        return False
+
+    def curved(self, formula: Formula, banned: set[int], rows: Flags) -> Iterator[Formula]:
+        """A near formula again, with the products and squares of its main terms to choose from."""
+        sizes = np.abs(formula.factors) * [np.nanstd(term(self.cells)) for term in formula.terms]
+        main = [formula.terms[index].columns[0] for index in np.argsort(-sizes)]
+        if few := [c for c in main if self.measures[c] != "date"][:_MAX_FACTOR_COLUMNS]:
+            pool = Pool([*formula.terms, *_mixed_terms(few)], self.cells)
+            yield from self._search(pool, formula.target, banned, rows)
 
     def finished(self, formula: Formula) -> Formula:
         """With the tolerance of its target's rounding, and the coarsest terms first."""
@@ -193,3 +212,11 @@ class Candidates:
             int(np.log10(len(values)) * 2),
             float(np.nanstd(self.cells[column])),
         )
+
+
+def _mixed_terms(few: list[int]) -> list[Term]:
+    simple = [Term([c], function) for function in ("", "log", "log1p") for c in few]
+    products = [Term(list(group)) for size in (2, 3) for group in combinations(few, size)]
+    products += [Term([c], powers=[power]) for c in few for power in (2, -1)]
+    products += [Term(list(pair), powers=[1, -1]) for pair in permutations(few, 2)]
+    return simple + products

@@ -161,7 +161,9 @@ def _round(slopes: Floats, covariance: Floats, least: float) -> None:
         fix(len(slopes) - 1, 0.0)
     while free:
         # A whole factor is the likeliest to be true.
-        index = min(free, key=lambda i: (rounded(i) % 1 > 0, errors(i) / (abs(slopes[i]) + 1e-300)))
+        reach = np.sqrt(covariance.diagonal()[free].clip(min=0)) * _STANDARD_ERRORS
+        is_odd = np.abs(slopes[free] - slopes[free].round()) > reach
+        index = free[np.lexsort([reach / (np.abs(slopes[free]) + 1e-300), is_odd])[0]]
         free.remove(index)
         fix(index, rounded(index))
     slopes[-1] = rounded(-1)

@@ -5,7 +5,7 @@ shorter than stating it alone. An exact formula leaves nothing, and a tie often 
 """
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 import numpy as np
@@ -108,6 +108,8 @@ class FormulaSearch:
                 offers[column] = self._offer(column, groups[:_MAX_SUBGROUPS])
                 continue
             taken[column] = offers.pop(column)
+            if not taken[column][-1].is_tie:
+                taken[column][-1] = self._refined(taken[column])
             for relation in taken[column]:
                 self._connect(relation.formula)
         return list(chain(*taken.values()))
@@ -123,7 +125,7 @@ class FormulaSearch:
         ]
         general += filter(None, map(self._simplified, general[:]))
         formulas = [*self._equalities(column, banned), *general]
-        for group in groups if general else []:
+        for group in [g for g in groups if general and candidates.is_promising(column, banned, g)]:
             formulas += [
                 *candidates.sums(column, banned, group),
                 *candidates.products(column, banned, group),
@@ -154,6 +156,21 @@ class FormulaSearch:
         ]
         best = max(near, key=lambda relation: relation.gain, default=None)
         return [*offer, best] if best and best.gain > 0 else offer
+
+    def _refined(self, offer: list[Relation]) -> Relation:
+        """The offer's near formula, curved if that narrows its scatter."""
+        *ties, near = offer
+        column = near.formula.columns[-1]
+        rows = ~np.isin(self._cells[column], near.spikes) & ~np.isnan(self._cells[column])
+        for tie in ties:
+            rows &= self._residuals(tie.formula) != 0
+        banned = self._descendants(column) | self._converted
+        for formula in self._candidates.curved(near.formula, banned, rows):
+            if (
+                gain := self._near_gain(formula, rows)
+            ) > near.gain + _LEAST_TIE_GAIN and not self._is_refused(formula):
+                near = replace(near, formula=formula, gain=gain)
+        return near
 
     def _equalities(self, column: int, banned: set[int]) -> Iterator[Formula]:
         candidates = self._candidates
@@ -220,9 +237,10 @@ class FormulaSearch:
         cells, step = self._cells[column, rows], self._step(column)
         steps = step / cells if formula.target.function == "log" else step
         own, residuals = lengths(cells, step).sum(), residuals[rows].round(9)
-        # A solved number is moved to a round one nearby, which keeps most of them but not all.
-        smooth = smooth_lengths(cells, step).sum()
-        blurred = smooth - _LOST_ROUNDNESS * (smooth - own) - smooth_lengths(residuals, steps).sum()
+        # A solved number is moved to a round one nearby, as far as the scatter leaves room.
+        smooth, scatter = smooth_lengths(cells, step).sum(), smooth_lengths(residuals, steps).sum()
+        crowding = np.exp(min((smooth - own - scatter) / len(cells), 0))
+        blurred = smooth - min(_LOST_ROUNDNESS + 4 * crowding, 1) * (smooth - own) - scatter
         gain = max(own - lengths(residuals, steps).sum(), blurred) - self._cost(formula)
         return float(gain / len(rows)) if gain > _LEAST_NEAR_GAIN * rows.sum() else 0.0
 
