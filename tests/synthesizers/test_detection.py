@@ -101,6 +101,8 @@ def sample_of(table, n_rows=1_000, **options):
         ("x", SALARIES.map("KX-{:06}".format), "id"),
         ("x", SALARIES.map("{:07}".format), "id"),
         ("x", [uuid.UUID(bytes=RNG.bytes(16)) for _ in range(N)], "id"),
+        ("shop_id", [*range(25)] * 16, "categorical"),
+        ("patient_id", [*range(25)] * 16, "id"),
         ("customer_id", [*range(100)] * 4, "id"),
         ("contact", SALARIES.map("p{}@real.org".format), "email"),
         ("mobil", SALARIES.map("+47 912 {}".format), "phone_number"),

@@ -42,6 +42,7 @@ _ANSWERS = {"yes", "no", "y", "n", "true", "false", "0", "1"}
 
 
 _MAX_RANKS = 300  # Fewer numbers that run on, but out of order, may be places in a ranking.
+_MAX_THINGS = 50  # Taken for people, so few shops or plots would have all their traits withheld.
 _MAX_LEVELS = 10  # As in SDV, so few whole numbers are ordinal.
 _NOUNS = {"date": "dates", "time of day": "times of day", "duration": "durations"}
 
@@ -119,6 +120,9 @@ class _Column:
 
     def as_id(self) -> Verdict:
         is_common = np.median(self.counts) >= MIN_IDENTITIES
+        is_thing = len(self.words) > 1 and _PERSON_WORDS.isdisjoint(self.words)
+        if is_common and is_thing and len(self.values) < _MAX_THINGS:
+            return Verdict("categorical", doubt=("an id of people", {"sdtype": "id"}))
         return Verdict("id", doubt=("a category", {"sdtype": "categorical"}) if is_common else None)
 
 

@@ -90,7 +90,7 @@ class MadeUpColumn(Saved, kind="made-up column"):
 
     def make(self, draw: Draw) -> Values:
         """The values as objects."""
-        is_code = isinstance(self.maker, SerialMaker | PatternMaker)
+        is_code = isinstance(self.maker, SerialMaker)  # A pattern that ran out would lose its form.
         values = self.maker.make(
             replace(draw, unique=self.is_key or (is_code and self.is_distinct))
         )
