@@ -74,7 +74,9 @@ class Batches:
         reveals = np.zeros((len(plan.order), len(fields)), dtype=np.float32)
         for turn, field in enumerate(plan.order):
             reveals[turn, plan.revealed_with(field)] = 1
-        self._turn_of_field = tensor(reveals.argmax(axis=0))
+        turn_of_field = reveals.argmax(axis=0)
+        turn_of_field[layout.context] = -1
+        self._turn_of_field, self._has_context = tensor(turn_of_field), bool(layout.context)
         self._link_reveals = tensor(reveals[: len(layout.combinations)])
         self._n_columns, self._n_turns = len(layout.columns), len(plan.order)
         self._heads = tensor(np.array(plan.heads))
@@ -143,6 +145,8 @@ class Batches:
             return torch.rand(shape, generator=generator, dtype=torch.float32, device=device)
 
         turn, is_conditioned, density = uniform(3).split(1, dim=1)
+        if self._has_context:  # Nothing else is given to such a model.
+            return self._turn_of_field < (turn * self._n_turns).long()
         is_conditioned = is_conditioned < _CONDITIONED_SHARE
         # Given columns matter most at the first turns, when nothing else is known.
         turn = torch.where(is_conditioned, turn**2 * self._n_turns, 1 + turn * (self._n_turns - 1))

@@ -7,6 +7,7 @@ from sdv_bitshift.masked.conditionals import Conditionals, class_probabilities
 from sdv_bitshift.masked.exclusions import AbsentPairs, Corrections
 from sdv_bitshift.masked.proposal import Proposal
 from sdv_bitshift.table.counts import RealRows
+from sdv_bitshift.table.draws import repeat_by
 from sdv_bitshift.table.raking import class_factors
 
 _MAX_ROWS = 8_192
@@ -29,7 +30,9 @@ def calibrate(
     layout = conditionals.plan.layout
     n_rows, absent = min(_MAX_ROWS, 4 * layout.n_rows + 1_000), AbsentPairs(layout, table, rng)
     corrections = Corrections(powers, [np.ones(len(c.class_shares)) for c in layout.codecs], [])
-    proposal = Proposal(conditionals, corrections, {}, n_rows, rng)
+    seats = repeat_by(np.ones(len(table)), n_rows, rng) if layout.context else slice(0)
+    context = {field: table.cells([field], seats)[0] for field in layout.context}
+    proposal = Proposal(conditionals, corrections, context, n_rows, rng)
     for field in proposal.turns():
         distributions, rows = None, proposal.open_rows(field)
         if field not in layout.combinations and len(rows) and drawn[field].any():

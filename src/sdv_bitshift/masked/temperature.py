@@ -25,6 +25,8 @@ def fit_powers(conditionals: Conditionals, table: RealRows, held_out: Ints) -> F
     cells = table.cells(range(len(layout.fields)), rows)
     solved = layout.solved_rows(cells.__getitem__)
     powers = np.ones(len(layout.fields))
+    for field in layout.context:
+        conditionals.reveal(hidden, field, cells[field])
     for field in plan.order:
         codec, classes = layout.codecs[field], layout.codecs[field].classes(cells[field])
         drawn = np.flatnonzero((classes >= 0) & ~solved.get(field, np.False_))

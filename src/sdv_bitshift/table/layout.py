@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from dataclasses import field as attribute
 from functools import cached_property
 from typing import TypeVar
 
@@ -38,6 +39,8 @@ class Layout(Saved, kind="layout"):
     """What the combinations keep without a check."""
     n_rows: int
     withheld: list[Withheld]
+    context: list[int] = attribute(default_factory=list)
+    """The columns that every row is given. They are never drawn."""
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -107,7 +110,7 @@ class Layout(Saved, kind="layout"):
     def unlinked(self) -> set[int]:
         """The columns that are drawn, or solved, on their own."""
         linked = (field.link.columns for field in self.combinations.values())
-        return set(range(len(self.columns))).difference(*linked)
+        return set(range(len(self.columns))).difference(self.context, *linked)
 
     def leading_to(self, column: int) -> list[int]:
         """The derived fields that are drawn just before the column."""

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from sdv_bitshift.arrays import Ints
 from sdv_bitshift.table.codes import find_indices, join_all
+from sdv_bitshift.table.context import Context
 from sdv_bitshift.table.counts import RealRows, Tally
 from sdv_bitshift.table.deriving import Deriver
 from sdv_bitshift.table.fields.category_codec import CategoryCodec
@@ -17,12 +18,16 @@ from sdv_bitshift.table.fields.field import Column, Combination, Field
 from sdv_bitshift.table.fields.grids import round_units
 from sdv_bitshift.table.fields.number_codec import NumberCodec
 from sdv_bitshift.table.fields.profiles import learn_profiles, summary
+from sdv_bitshift.table.formats.format import Format
 from sdv_bitshift.table.formats.reading import ColumnSpec
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.reading import read_table
 from sdv_bitshift.table.rules.discovery import Findings, discover
 from sdv_bitshift.table.rules.links import Link, combination_weights
 from sdv_bitshift.table.withholding import Withheld, reassign
+
+_CONTEXT_BINS = 16
+"""A column that is never drawn needs classes only for its ramps and its absent pairs."""
 
 
 def learn_layout(
@@ -34,11 +39,23 @@ def learn_layout(
     rng: np.random.Generator,
 ) -> tuple[Layout, RealRows]:
     """``ignored_rules=None`` looks for no links or rules at all."""
-    names = list(table.columns)
     formats, real, withheld = read_table(table, specs, owners, public, rng)
-    found = Findings()
+    layout, real = lay_out(list(table.columns), formats, real, Context(), ignored_rules, rng)
+    return replace(layout, withheld=withheld + layout.withheld), real
+
+
+def lay_out(
+    names: list[str],
+    formats: list[Format],
+    real: RealRows,
+    context: Context,
+    ignored_rules: Collection[str] | None,
+    rng: np.random.Generator,
+) -> tuple[Layout, RealRows]:
+    """``learn_layout`` for columns that are read already."""
+    found, withheld = Findings(), []
     if ignored_rules is not None:
-        found = discover(names, formats, real, ignored_rules, rng)
+        found = discover(names, formats, real, context, ignored_rules, rng)
     identities, is_number = real.identities, [c in real.quantities for c in range(len(names))]
     described = list(zip(real.tallies, is_number, strict=True))
     tallies = [
@@ -48,9 +65,13 @@ def learn_layout(
 
     summaries = [summary(t, is_number=n) for t, n in zip(tallies, is_number, strict=True)]
     columns = list(zip(tallies, summaries, strict=True))
-    n_bins = int(np.clip(min((len(table) / 400) ** 1.2, 1_000 / len(names)), 2, 64))
+    n_drawn = len(names) - len(context.columns)
+    n_bins = int(np.clip(min((len(real) / 400) ** 1.2, 1_000 / n_drawn), 2, 64))
+    bins = [
+        min(n_bins, _CONTEXT_BINS) if c in context.columns else n_bins for c in range(len(names))
+    ]
     codecs: list[Codec] = [
-        NumberCodec.learn(tally, n_bins, round_units(formats[c].measure))
+        NumberCodec.learn(tally, bins[c], round_units(formats[c].measure))
         if is_number[c]
         else _category_codec(c, columns)
         for c, tally in enumerate(tallies)
@@ -59,7 +80,7 @@ def learn_layout(
     deriver = Deriver(plain, replace(real, tallies=tallies), n_bins, rng)
     for relation in found.relations:
         deriver.add_residual(relation)
-    fixed = {column for link, _ in found.links for column in link.columns}
+    fixed = {column for link, _ in found.links for column in link.columns}.union(context.columns)
     fixed.update(rule.columns[-1] for rule in found.rules if rule.is_equation)
     for c, codec in enumerate(codecs if ignored_rules is not None else []):
         if formats[c].measure == "date" and isinstance(codec, NumberCodec) and c not in fixed:
@@ -73,7 +94,7 @@ def learn_layout(
             lost = join_all([real.tallies[c].codes[indices < 0] for c in link.columns]).max() + 1
             linked = [names[column] for column in link.columns]
             withheld.append(Withheld(linked, int(lost), link.combinations.shape[1], n_rows))
-    layout = Layout(fields, found.rules, found.implied, len(table), withheld)
+    layout = Layout(fields, found.rules, found.implied, len(real), withheld, context.columns)
     return layout, replace(real, tallies=tallies)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from sdv_bitshift.arrays import Flags, Ints
 from sdv_bitshift.table.codes import join_all
+from sdv_bitshift.table.context import Context, find_persistence, find_trends
 from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.formats.format import Format
 from sdv_bitshift.table.formulas.arithmetic import Arithmetic
@@ -43,6 +44,7 @@ def discover(
     names: list[str],
     formats: list[Format],
     table: RealRows,
+    context: Context,
     ignored: Collection[str],
     rng: np.random.Generator,
 ) -> Findings:
@@ -56,12 +58,18 @@ def discover(
         unmet.discard(rule.name(names))
         return rule.name(names) not in ignored
 
-    varying = [column for column, tally in enumerate(table.tallies) if len(tally.values) > 1]
-    measures = {c: f.measure for c, f in enumerate(formats) if f.measure and table.has_values(c)}
+    own = [column for column in range(len(names)) if column not in context.columns]
+    varying = [column for column in own if len(table.tallies[column].values) > 1]
+    measures = {
+        c: measure
+        for c in own + context.sources
+        if (measure := formats[c].measure) and table.has_values(c)
+    }
     # A constant year still says whether February has 29 days.
-    numbers = [column for column, measure in measures.items() if measure == "number"]
+    numbers = [column for column in own if measures.get(column) == "number"]
     dates, clocks = find_dates(evidence, numbers), find_clocks(evidence, numbers)
     arithmetic = Arithmetic(evidence, formats, measures, dates, clocks, is_wanted)
+    arithmetic.solved.update(context.columns)
     # What arithmetic gives is not linked, since a link can only repeat common combinations.
     rules = arithmetic.of_measurements()
     drawn, loops = LinkSearch(evidence, [c for c in varying if c not in arithmetic.solved]).run()
@@ -84,11 +92,16 @@ def discover(
     once = {rule.name(names): rule for rule in determined}.values()
     kept = [rule for rule in once if any(_is_within(rule, group) for group in drawn)]
     more, relations = arithmetic.inexact(set(varying).difference(*drawn))
-    checks: list[Rule] = []
+    followers = arithmetic.solved.union(*drawn, (r.formula.columns[-1] for r in relations))
+    relations += find_persistence(evidence, formats, context, set(varying) - followers)
+    checks: list[Rule] = [*find_trends(evidence, context)]
+    trends, named = [rule.columns for rule in checks], varying + context.sources
     for measure in sorted(set(measures.values())):
-        checks += find_orders(evidence, [c for c in varying if measures.get(c) == measure])
+        orders = find_orders(evidence, [c for c in named if measures.get(c) == measure])
+        checks += [o for o in orders if set(varying) & {*o.columns} and o.columns not in trends]
     days = find_weekdays(evidence, [column for column in varying if measures.get(column) == "date"])
-    checks += [*find_missing(evidence, varying), *dates, *clocks, *days]
+    missing = [rule for rule in find_missing(evidence, named) if rule.columns[0] in varying]
+    checks += [*missing, *dates, *clocks, *days]
     rules += [*of_few, *more, *filter(is_wanted, checks)]
     if unmet:
         warnings.warn(
