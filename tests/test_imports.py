@@ -16,6 +16,7 @@ STARTS = [
     "from sdv_bitshift import SGNSynthesizer",
     "from sdv_bitshift import ResBitEncoder",
     "from sdv_bitshift import TSTRReport",
+    "from sdv_bitshift import PrivacyReport",
     "from sdv_bitshift import compare",
     "import sdv_bitshift.reports.tstr",
     "import pathlib, pickle; pickle.loads(pathlib.Path('report-1.pkl').read_bytes())",
@@ -28,6 +29,7 @@ STARTS = [
 ]
 CHECK = """
 import rdt.transformers, sdmetrics.reports, sdv.single_table, sdv_bitshift
+assert sdmetrics.reports.PrivacyReport is sdv_bitshift.PrivacyReport
 assert sdmetrics.reports.TSTRReport is sdv_bitshift.TSTRReport
 assert sdv.single_table.TRBDSynthesizer is sdv_bitshift.TRBDSynthesizer
 assert sdv.single_table.SGNSynthesizer is sdv_bitshift.SGNSynthesizer

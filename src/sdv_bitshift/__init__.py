@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sdv_bitshift.comparison.compare import compare
     from sdv_bitshift.comparison.tuning import tune, tune_learner
+    from sdv_bitshift.reports.privacy import PrivacyReport
     from sdv_bitshift.reports.tstr import TSTRReport
     from sdv_bitshift.sgn.images import SGNImageGenerator
     from sdv_bitshift.synthesizers.detection import detect_metadata
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from sdv_bitshift.transformers.resbit import ResBitEncoder
 
 __all__ = [
+    "PrivacyReport",
     "ResBitEncoder",
     "SGNImageGenerator",
     "SGNSynthesizer",
@@ -29,6 +31,7 @@ __all__ = [
 
 # The hosts import this package while they load, so importing them here would be circular.
 _HOMES = {
+    "PrivacyReport": "reports.privacy",
     "ResBitEncoder": "transformers.resbit",
     "SGNImageGenerator": "sgn.images",
     "SGNSynthesizer": "synthesizers.sgn",

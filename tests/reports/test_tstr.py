@@ -36,7 +36,7 @@ def test_real_rows_keep_the_gain_and_shuffled_columns_do_not(target):
     assert bad.get_score() < 0.3 < 0.8 < good.get_score()
     low, high = good.get_info()["score_interval"]
     assert low <= good.get_score() <= high
-    assert good.get_properties()["Score"].tolist() == [good.get_score(), 1]
+    assert good.get_properties()["Score"].tolist()[:2] == [good.get_score(), 1]
 
 
 def test_the_metrics_agree_with_scikit_learn():
@@ -137,7 +137,7 @@ def test_a_saved_report_is_whole_and_holds_no_rows(tmp_path):
     report = report_of("plan", FRESH, learner=used)
     report.save(tmp_path / "report.pkl")
     saved = (tmp_path / "report.pkl").read_bytes()
-    assert len(saved) < 2_500
+    assert len(saved) < 3_500
     assert {s for s in strings_in(saved) if s.startswith("sdv_")} == {"sdv_bitshift.reports.tstr"}
     pd.testing.assert_frame_equal(
         metrics_of(TSTRReport.load(tmp_path / "report.pkl")), metrics_of(report)

@@ -28,6 +28,8 @@ class Cells:
     """Of the real rows, in the order that they were given in."""
     given: pd.DataFrame
     """The real rows' cells in that order."""
+    positions: list[Ints]
+    """For the real, the held-out and each synthetic table, where its rows stood when given."""
 
     @classmethod
     def read(
@@ -59,12 +61,10 @@ class Cells:
                 cells[name], labels = _read([table[name] for table in tables], described)
             if labels is not None:
                 categories[name] = labels
-        frames = [
-            _shuffled_by_value(pd.DataFrame({name: parts[i] for name, parts in cells.items()}))
-            for i in range(len(tables))
-        ]
-        given = pd.DataFrame({name: parts[0] for name, parts in cells.items()})
-        return cls(frames[0], frames[1], frames[2:], categories, people, given)
+        given = [pd.DataFrame({n: cells[n][i] for n in cells}) for i in range(len(tables))]
+        positions = list(map(_order_by_value, given))
+        frames = [t.take(p).reset_index(drop=True) for t, p in zip(given, positions, strict=True)]
+        return cls(frames[0], frames[1], frames[2:], categories, people, given[0], positions)
 
     def label(self, column: str, number: float) -> Any:
         """A category's value, or a stand-in if too few identities hold it."""
@@ -123,6 +123,6 @@ def _read(
     return [categories.number(column).astype(np.float64) for column in columns], categories
 
 
-def _shuffled_by_value(table: pd.DataFrame) -> pd.DataFrame:
-    order = np.lexsort(table.to_numpy().T)
-    return table.take(np.random.default_rng(0).permutation(order)).reset_index(drop=True)
+def _order_by_value(table: pd.DataFrame) -> Ints:
+    """A random order that does not depend on the given one."""
+    return np.random.default_rng(0).permutation(np.lexsort(table.to_numpy().T))

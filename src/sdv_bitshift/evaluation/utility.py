@@ -28,7 +28,7 @@ class Utility:
 def check_target(cells: Cells, target: str) -> None:
     if target not in cells.real:
         raise ValueError(f"The target {target!r} must be a column that is neither a key nor PII.")
-    if any(_labelled(cells, rows, target).empty for rows in (cells.real, cells.holdout)):
+    if any(labelled(cells, rows, target).empty for rows in (cells.real, cells.holdout)):
         raise ValueError(f"The target {target!r} has no values in the real or held-out rows.")
     if target in cells.categories and cells.real[target].nunique() > _MAX_CLASSES:
         raise ValueError(
@@ -37,7 +37,7 @@ def check_target(cells: Cells, target: str) -> None:
         )
 
 
-def _labelled(cells: Cells, table: pd.DataFrame, target: str) -> pd.DataFrame:
+def labelled(cells: Cells, table: pd.DataFrame, target: str) -> pd.DataFrame:
     categories = cells.categories.get(target)
     return table[table[target].notna() if categories is None else table[target] < len(categories)]
 
@@ -49,7 +49,7 @@ class UtilityJudge:
         check_target(cells, target)
         self._cells, self._target, self._learner, self._seed = cells, target, learner, seed
         self._notes: list[str] = []
-        real, self._test = (_labelled(cells, rows, target) for rows in (cells.real, cells.holdout))
+        real, self._test = (labelled(cells, rows, target) for rows in (cells.real, cells.holdout))
         self._classes: Floats | None = None
         self.rare_class: Any = None
         can_judge = len(self._test) >= MIN_HELD_OUT_ROWS
@@ -83,11 +83,11 @@ class UtilityJudge:
 
     def main_metric(self, table: pd.DataFrame) -> float:
         """The AUROC or R² of the learner trained on this table, with no baseline or interval."""
-        metrics = self._train_on(_labelled(self._cells, table, self._target))
+        metrics = self._train_on(labelled(self._cells, table, self._target))
         return metrics[self.main](np.ones(len(self._test)))
 
     def judge(self, samples: list[pd.DataFrame]) -> Utility:
-        runs = [self._train_on(_labelled(self._cells, sample, self._target)) for sample in samples]
+        runs = [self._train_on(labelled(self._cells, sample, self._target)) for sample in samples]
         draws, evenly = self._resample(runs, list(self._real)), np.ones(len(self._test))
         rows = {}
         for name in self._real:
@@ -105,7 +105,7 @@ class UtilityJudge:
 
     @cached_property
     def _real(self) -> dict[str, Metric]:
-        return self._train_on(_labelled(self._cells, self._cells.real, self._target))
+        return self._train_on(labelled(self._cells, self._cells.real, self._target))
 
     @cached_property
     def _floor_draws(self) -> Floats:
