@@ -29,7 +29,7 @@ class Case(NamedTuple):
     target: str
 
     @classmethod
-    def of(cls, table: pd.DataFrame, is_source: pd.Series, target: str, n_source: int) -> "Case":
+    def of(cls, table: pd.DataFrame, is_source: pd.Series, target: str, n_source: int) -> Case:
         new = table[~is_source]
         return cls(table[is_source][:n_source], new[:N_FEW], new[N_FEW : N_FEW + 20_000], target)
 

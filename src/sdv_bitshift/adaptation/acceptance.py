@@ -92,7 +92,7 @@ class Acceptance:
         ends = np.append(codec.lows, codec.highs)
         ends = ends[~np.isnan(self._space.level(column, ends))]
         ends = ends if len(ends) else np.append(values, codec.highs[-1])
-        low, high = ends.min(), ends.max()
+        low, high = float(ends.min()), float(ends.max())
         if len(values):
             least, most = values.min(), values.max()
             # Few rows see little of the tails.

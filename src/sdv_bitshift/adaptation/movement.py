@@ -85,7 +85,7 @@ class Movement:
 
 
 def _counts(levels: Floats) -> Floats:
-    return (~np.isnan(levels)).sum(axis=0).clip(min=1)
+    return (~np.isnan(levels)).sum(axis=0, dtype=np.float64).clip(min=1)
 
 
 def _means(levels: Floats) -> Floats:

@@ -47,7 +47,7 @@ class Relabelling:
         targets, inputs = space.level(self._label, rows[self._label])[:, None], self._read(rows)
         self._correction = Correction.learn(*inputs, targets)
         errors = targets - self._correction(*inputs)
-        n_spare = max(len(errors) - np.count_nonzero(self._correction.coefficients) - 2, 1)
+        n_spare = max(len(errors) - int(np.count_nonzero(self._correction.coefficients)) - 2, 1)
         # The source has the residuals' shape, and the representative rows their size.
         shape = np.append(
             space.level(self._label, likely[self._label]) - self._ask(likely)[:, 0], 0

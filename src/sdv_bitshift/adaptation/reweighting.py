@@ -56,7 +56,7 @@ def _compare(source: Ints, weights: Floats, target: Ints, chance: float) -> tupl
     groups = np.where((expected >= 2) | (counts >= 4), np.arange(size) + 1, 0)
     found, due = (np.bincount(groups, part) for part in (counts, expected))
     surprise = 2 * (found * np.log((found + 1e-9) / (due + 0.05))).sum()
-    freedom = max((found + due > 0).sum() - 1, 1)
+    freedom = max(int((found + due > 0).sum()) - 1, 1)
     noise_share = freedom / max(surprise, freedom)
     return surprise / chdtri(freedom, chance), counts + noise_share**2 * (expected - counts)
 

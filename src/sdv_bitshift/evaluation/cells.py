@@ -38,7 +38,7 @@ class Cells:
         holdout: pd.DataFrame,
         synthetic: Sequence[pd.DataFrame],
         columns: Mapping[str, dict[str, Any]],
-    ) -> "Cells":
+    ) -> Cells:
         people = People(real.reset_index(drop=True), columns)
         # Names and text are made up, whatever the metadata calls them. Codes may be public.
         worded = {name for name, kind in people.made_up.items() if kind != "code"}

@@ -37,7 +37,7 @@ class LinkPriors:
             singles = sorted(range(len(link.columns)), key=link.n_values)[:_MAX_SINGLE_KEYS]
             for slot, indices in enumerate(dict.fromkeys([(), shared, *zip(singles)])):
                 keys = link.match(np.empty((len(indices), 0)), list(indices))[0]
-                counts = codec.class_weights(keys, np.arange(len(keys)), keys.max() + 1)
+                counts = codec.class_weights(keys, np.arange(len(keys)), int(keys.max()) + 1)
                 shares = np.log(counts / counts.max(axis=1, keepdims=True) + 1e-9)
                 entries[:, number, slot] = sum(map(len, tables)) + keys[combination]
                 tables.append(

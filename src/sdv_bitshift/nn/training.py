@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,8 +15,6 @@ from sdv_bitshift.arrays import Floats, Ints
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.module import Module
 from sdv_bitshift.nn.optimizer import Optimizer
-
-Network = TypeVar("Network", bound=Module)
 
 _WARM_UP_STEPS = 20
 """About as many as the optimisers' running moments need to fill."""
@@ -59,7 +56,7 @@ class Budget:
         weight_decay: float,
         rate: float,
         least_steps: int = 0,
-    ) -> "Schedule":
+    ) -> Schedule:
         """The arguments are what suits the table, and give way to what is asked."""
         n_steps = self.steps or int(self.effort * steps)
         if self.epochs is not None:
@@ -100,7 +97,7 @@ def gradients(network: Module, losses: Tensor) -> dict[str, Tensor]:
     return dict(zip(weights, found, strict=True))
 
 
-def train(
+def train[Network: Module](
     network: Network,
     batch_losses: Callable[[Network], Tensor],
     validation_losses: Callable[[Network], tuple[Tensor, Tensor]],
@@ -159,7 +156,7 @@ def train(
     return np.array(checks)
 
 
-def train_on_rows(
+def train_on_rows[Network: Module](
     network: Network,
     losses_of: Callable[[Network, Tensor], Tensor],
     split: tuple[Ints, Ints],

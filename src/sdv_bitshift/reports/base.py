@@ -4,7 +4,7 @@ import datetime
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 from sdmetrics.reports.base_report import BaseReport
@@ -12,7 +12,7 @@ from sdmetrics.reports.base_report import BaseReport
 from sdv_bitshift.saving.files import replacing
 from sdv_bitshift.saving.versions import FORMAT_VERSION, migrate
 
-Tables: TypeAlias = pd.DataFrame | Mapping[str, pd.DataFrame]
+type Tables = pd.DataFrame | Mapping[str, pd.DataFrame]
 
 
 class Inputs(NamedTuple):

@@ -11,7 +11,7 @@ class Saved:
     """A dataclass that is saved as a dict of its fields, under a ``kind`` that never changes."""
 
     kind: ClassVar[str]
-    classes_by_kind: ClassVar[dict[str, type["Saved"]]] = {}
+    classes_by_kind: ClassVar[dict[str, type[Saved]]] = {}
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         if kind is not None:

@@ -28,7 +28,7 @@ class Correction(Saved, kind="label correction"):
     """``(1 + n_features, n_outputs)``, the intercepts first."""
 
     @classmethod
-    def learn(cls, predictions: Floats, features: Floats, targets: Floats) -> "Correction":
+    def learn(cls, predictions: Floats, features: Floats, targets: Floats) -> Correction:
         """``targets`` are the indicators of classes, or one column of numbers."""
         noise = None
         if is_number(targets):
@@ -61,10 +61,10 @@ class Correction(Saved, kind="label correction"):
         targets: Floats,
         noise: float | None,
         variances: Floats,
-    ) -> "Correction":
+    ) -> Correction:
         n_predictions, spreads = len(predictions), np.sqrt(variances)[:, None]
 
-        def model(point: Floats) -> "Correction":
+        def model(point: Floats) -> Correction:
             trust = 1 / n_predictions + point[:n_predictions] * _TRUST_VARIANCE**0.5
             return cls(trust, point[n_predictions:].reshape(len(spreads), -1) * spreads)
 

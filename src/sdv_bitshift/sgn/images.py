@@ -68,7 +68,7 @@ class SGNImageGenerator:
         self._shape: tuple[int, ...] = ()
         self._rng = np.random.default_rng(random_state)
 
-    def fit(self, images: ArrayLike, labels: ArrayLike) -> "SGNImageGenerator":
+    def fit(self, images: ArrayLike, labels: ArrayLike) -> SGNImageGenerator:
         """Learn the latent space from source images."""
         pixels, classes, codes = _read(images, labels)
         rng, hardware = np.random.default_rng(self.random_state), self._hardware()

@@ -128,7 +128,7 @@ def fit_model(
     inputs = Inputs.learn(layout, label)
     rows, labels = inputs(layout, cells), similarity_labels(layout, label, cells)
     # A dimension for each label keeps them apart, and one for each feature loses nothing.
-    latent_size = latent_size or labels.max() + 1 + min(rows.shape[1], _MAX_LATENT_FEATURES)
+    latent_size = latent_size or int(labels.max()) + 1 + min(rows.shape[1], _MAX_LATENT_FEATURES)
 
     def schedule_of(steps: int, batch_size: int, *, weight_decay: float, rate: float) -> Schedule:
         """``epochs`` can shorten the training of these small networks, but not lengthen it."""

@@ -26,7 +26,10 @@ class TableAutoencoder(Autoencoder):
         size = max(n_features, latent_size)
         rotation = np.linalg.qr(rng.normal(size=(size, min(n_features, latent_size))))[0]
         rotation = rotation if latent_size >= n_features else rotation.T
-        weights = {"encoder_line": rotation / 4, "decoder_line": rotation.T * 4}
+        weights: dict[str, np.ndarray] = {
+            "encoder_line": rotation / 4,
+            "decoder_line": rotation.T * 4,
+        }
         for half, shape in (("encoder", rotation.shape), ("decoder", rotation.T.shape)):
             weights[f"{half}_in"] = rng.normal(0, shape[1] ** -0.5, (_WIDTH, shape[1]))
             weights[f"{half}_in_bias"] = rng.normal(0, 0.5, _WIDTH)

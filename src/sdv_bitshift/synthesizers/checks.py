@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ _WITNESSES_PER_FAULT = 5  # SDV's messages show three.
 _HEADER_ROWS = 20  # How far down a sheet its header is looked for.
 _NOUNS: dict[type, str] = {Integral: "an integer", Real: "a number", str: "a column name"}
 
-Tables: TypeAlias = pd.DataFrame | Mapping[str, pd.DataFrame]
+type Tables = pd.DataFrame | Mapping[str, pd.DataFrame]
 
 
 def check_argument(

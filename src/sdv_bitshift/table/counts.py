@@ -94,7 +94,7 @@ class Identities:
     def total(self) -> int:
         return int(self.count(np.zeros(len(self.originals), dtype=np.int64))[0])
 
-    def select(self, rows: Ints) -> "Identities":
+    def select(self, rows: Ints) -> Identities:
         return Identities(self.originals[rows], [o[rows] for o in self.owners], self.groups[rows])
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from dataclasses import field as attribute
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,8 +19,6 @@ from sdv_bitshift.table.formats.reading import naming_column
 from sdv_bitshift.table.rules.links import Determines, Link
 from sdv_bitshift.table.rules.rule import Rule
 from sdv_bitshift.table.withholding import Withheld
-
-Kind = TypeVar("Kind")
 
 _MAY_BE_WITHHELD = (
     ", or too few identities hold them. If they are no secret, fit with it in 'public_columns'"
@@ -214,5 +211,5 @@ class Layout(Saved, kind="layout"):
         return bool(rows.mean() < 0.5 and bdtrc(rows.sum() - 1, len(rows), share) > 1e-3)
 
 
-def _of_kind(items: Iterable[object], kind: type[Kind]) -> dict[int, Kind]:
+def _of_kind[Kind](items: Iterable[object], kind: type[Kind]) -> dict[int, Kind]:
     return {index: item for index, item in enumerate(items) if isinstance(item, kind)}

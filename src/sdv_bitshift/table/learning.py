@@ -76,7 +76,7 @@ def lay_out(
         else _category_codec(c, columns)
         for c, tally in enumerate(tallies)
     ]
-    plain = list(map(Column, codecs, names, formats))
+    plain = list(map(Column, codecs, names, formats, strict=True))
     deriver = Deriver(plain, replace(real, tallies=tallies), n_bins, rng)
     for relation in found.relations:
         deriver.add_residual(relation)

@@ -45,7 +45,7 @@ class Rows(NamedTuple):
     ranks: np.ndarray
     """In 16 bits."""
 
-    def select(self, rows: Ints) -> "Rows":
+    def select(self, rows: Ints) -> Rows:
         return Rows(*(array.take(rows, axis=1) for array in self))
 
 
@@ -55,7 +55,7 @@ class Matches(NamedTuple):
     leads: Features
     """Over the nearest row of any other identity."""
 
-    def select(self, probes: Ints | slice) -> "Matches":
+    def select(self, probes: Ints | slice) -> Matches:
         return Matches(self.rows[probes], self.similarities[probes], self.leads[probes])
 
 

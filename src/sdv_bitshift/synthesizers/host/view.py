@@ -120,7 +120,7 @@ class Host:
             synthesizer._check_ranges(few)
         return few[self.table_name].index.to_numpy()
 
-    def copy(self) -> "Host":
+    def copy(self) -> Host:
         """One whose constraints can be fitted without changing these."""
         attributes = vars(self.synthesizer)
         other = object.__new__(type(self.synthesizer))

@@ -73,7 +73,7 @@ class Derived(Field, ABC):
         """How far solved ``cells`` may move to become values that their column has, or NaN."""
         return np.full(len(cells), np.nan)
 
-    def yields_to(self, earlier: "Derived") -> bool:
+    def yields_to(self, earlier: Derived) -> bool:
         """Whether it is missing wherever an earlier field is not."""
         return False
 
@@ -131,7 +131,7 @@ class Combination(Field, kind="combination"):
         """``(n_rows, n_classes)``: the counts of the combinations that fit the known columns."""
         indices = [index for index, column in enumerate(self.link.columns) if column in known]
         stored, keys = self.link.match(cells[self.link.columns][indices], indices)
-        weights = self.codec.class_weights(stored, np.arange(len(stored)), stored.max() + 1)
+        weights = self.codec.class_weights(stored, np.arange(len(stored)), int(stored.max()) + 1)
         return weights.astype(np.float32)[keys]
 
 

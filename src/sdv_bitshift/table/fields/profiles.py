@@ -54,7 +54,7 @@ def learn_profiles(
     means, variances = _means(states, is_common, others)
     design = np.hstack([np.ones_like(commonness), commonness, traits], dtype=np.float32)
     weighted = design[is_common].T * np.sqrt(sizes)
-    ridge = 10 * np.eye(design.shape[1], dtype=np.float32)
+    ridge = 10 * np.eye(len(weighted), dtype=np.float32)
     estimates = design @ np.linalg.solve(weighted @ design[is_common] + ridge, weighted @ means)
     residuals = means - estimates[is_common]
     estimates[is_common] += residuals * _shrinkage(means, residuals, variances, sizes)

@@ -39,7 +39,7 @@ class Categories(Saved, kind="categories"):
         numbers = self._index.get_indexer(pd.Index(_keys(distinct), dtype=object))
         return np.append(numbers, len(self))[codes]
 
-    def extend(self, column: pd.Series) -> "Categories":
+    def extend(self, column: pd.Series) -> Categories:
         """With the column's new values numbered last, in a dtype that holds them."""
         values = _factorize(column[self.number(column) < 0])[1]
         values, dtype = values[_sorting_order(values)], build_dtype(self.dtype)
@@ -68,7 +68,7 @@ def _holds(dtype: Any, values: list[Any]) -> bool:
     column = pd.Series(values, dtype=object)
     try:
         typed = column.astype(dtype)
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         return False
     return (
         typed.isna().equals(column.isna()) and typed.dropna().tolist() == column.dropna().tolist()

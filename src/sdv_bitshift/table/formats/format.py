@@ -32,7 +32,7 @@ class Format(Saved, ABC):
         """The nearest cells that ``write`` can spell."""
         return cells
 
-    def widen(self, column: pd.Series) -> "Format":
+    def widen(self, column: pd.Series) -> Format:
         """A format that spells this column's values too. Cells keep their meaning."""
         return self
 

@@ -83,7 +83,7 @@ class Quantities:
         counts = self.counts
         rare_share = counts[counts < MIN_IDENTITIES].sum() / counts.sum()
         if not self.is_bare:
-            return len(counts) <= MAX_CLASSES and rare_share < _MAX_PLACEHOLDERS
+            return len(counts) <= MAX_CLASSES and bool(rare_share < _MAX_PLACEHOLDERS)
         is_digits = not self.misfits.any() and not (self.cells % 1).any()
         return bool(self.is_ambiguous or is_digits or np.median(counts) >= 2 or rare_share < 0.5)
 
@@ -157,7 +157,7 @@ def _readings(
 
 
 def _fits_some(format_: SpelledFormat | None, sample: Values) -> bool:
-    return format_ is not None and np.isnan(format_.parse(sample)).mean() <= 0.75
+    return format_ is not None and bool(np.isnan(format_.parse(sample)).mean() <= 0.75)
 
 
 def _is_number(value: object) -> bool:

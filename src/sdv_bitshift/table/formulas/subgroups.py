@@ -49,6 +49,7 @@ class Subgroups:
             left = left & ~(members[first] * members[second] > 0)
             keys = dict(self._keys[index] for index in sorted({first, second}))
             cells = [self._evidence.tallies[column].values[code] for column, code in keys.items()]
-            rule = formula.within(list(keys), np.array(cells), list(map(self._spell, keys, cells)))
+            spelled = list(map(self._spell, keys, cells, strict=True))
+            rule = formula.within(list(keys), np.array(cells), spelled)
             if len(set(rule.columns)) == len(rule.columns) and self._evidence.supports(rule):
                 yield rule

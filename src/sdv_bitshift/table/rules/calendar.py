@@ -129,8 +129,7 @@ def _spanning(evidence: Evidence, columns: list[int], lowest: int, highest: int)
     def n_outside(column: int) -> int:
         tally = evidence.tallies[column]
         values = tally.values
-        return tally.rows[
-            (values < lowest) | (values > highest) | (values > np.floor(values))
-        ].sum()
+        is_outside = (values < lowest) | (values > highest) | (values > np.floor(values))
+        return int(tally.rows[is_outside].sum())
 
     return [column for column in columns if n_outside(column) <= evidence.handful]

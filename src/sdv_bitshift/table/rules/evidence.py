@@ -48,4 +48,4 @@ class Evidence(RealRows):
         if exceptions > self.handful:
             return False
         unrelated = np.stack([np.roll(column, index) for index, column in enumerate(cells)])
-        return self.is_beyond_chance(exceptions, (~rule.holds(unrelated)).sum())
+        return self.is_beyond_chance(exceptions, int((~rule.holds(unrelated)).sum()))

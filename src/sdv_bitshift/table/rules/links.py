@@ -76,7 +76,7 @@ def is_usual(cause: Ints, effect: Ints) -> Flags:
 def determines(evidence: Evidence, cause: Ints, effect: Ints) -> bool:
     exceptions = int((~is_usual(cause, effect)).sum())
     return exceptions <= evidence.handful and evidence.is_beyond_chance(
-        exceptions, (~is_usual(cause, np.roll(effect, 1))).sum()
+        exceptions, int((~is_usual(cause, np.roll(effect, 1))).sum())
     )
 
 
