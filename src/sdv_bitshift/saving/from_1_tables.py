@@ -20,7 +20,9 @@ def _class_codes(rows: Floats, n_rows: float) -> Features:
 def _category_codec(old: Plain) -> Plain:
     classes = old["class_of_value"]
     rows = np.bincount(classes, old["weights"])
-    return old | {"codes": _class_codes(np.where(np.bincount(classes) == 1, rows, 0.0), rows.sum())}
+    return old | {
+        "codes": _class_codes(np.where(np.bincount(classes) == 1, rows, 0.0), float(rows.sum()))
+    }
 
 
 def _number_codec(old: Plain) -> Plain:

@@ -52,7 +52,7 @@ def _rates(people: Population, made: Ints, real: Ints) -> tuple[Rate, Rate]:
     """
     members, controls = people.sides
     is_copied = np.bincount(people.owners[made[made >= 0]], minlength=len(members)) > 0
-    n_trials, near = min(len(made), members.sum()), np.flatnonzero(real >= 0)
+    n_trials, near = min(len(made), int(members.sum())), np.flatnonzero(real >= 0)
     # An identity counts once in each stretch of real rows that is as long as the sample.
     n_near = len(set(zip(near // len(made), people.owners[real[near]], strict=True)))
     counts = np.array([is_copied[controls].sum(), n_near])

@@ -67,8 +67,8 @@ class Population:
         entity = entity or find_entity(cells.people, {name: columns[name] for name in shared})
         owners, is_split = None if entity is None else number_owners(pooled(entity)), False
         if owners is not None:
-            shared = float(np.isin(owners[~is_training], owners[is_training]).mean())
-            is_split = shared > _FEW_SHARED
+            is_shared = np.isin(owners[~is_training], owners[is_training])
+            is_split = bool(is_shared.mean() > _FEW_SHARED)
         if owners is None or is_split:
             owners = _owners_by_value(table, cells, rng)
         categorical = frozenset(cells.categories)
