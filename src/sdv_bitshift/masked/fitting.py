@@ -1,5 +1,7 @@
 """Train the network, and calibrate it."""
 
+from collections.abc import Collection
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -28,8 +30,9 @@ def fit_model(
     rng: np.random.Generator,
     *,
     verbose: bool,
+    leading: Collection[int] = (),
 ) -> MaskedModel:
-    plan = Plan(layout, choose_order(layout), MixtureHead())
+    plan = Plan(layout, choose_order(layout, leading), MixtureHead())
     size, n_features = choose_size(plan, budget), plan.feature_starts[-1]
     max_rows = min(MAX_TRAINING_FEATURES // n_features, size.schedule.steps * size.batch_size)
     held_out, training = split_rows(table.identities.groups, max_rows, rng)

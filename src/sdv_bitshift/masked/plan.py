@@ -13,14 +13,17 @@ _RARE_LABEL_SHARE = 0.02
 """A batch holds only a handful of rows with a rarer label."""
 
 
-def choose_order(layout: Layout) -> list[int]:
+def choose_order(layout: Layout, leading: Collection[int] = ()) -> list[int]:
     """Links first, which reveal their columns too. Then many-valued fields, and few-valued last.
 
     A rare label comes early too: what its rows look like is easier to learn than when it occurs.
     A column that follows from others comes, with its derived fields, as soon as they are there.
+    The ``leading`` columns come right after the links.
     """
 
     def fineness(field: int) -> tuple[int, float]:
+        if field in leading:
+            return 4, 0
         if field in layout.numbers:
             return 1, layout.numbers[field].entropy
         codec = layout.categories[field]

@@ -29,6 +29,8 @@ class Context:
     """Those that formulas and rules may name. The others only inform the network."""
     earlier: list[tuple[int, int]] = field(default_factory=list)
     """Pairs of a context column and a drawn one, of which it holds an earlier value."""
+    leading: list[int] = field(default_factory=list)
+    """Drawn columns that no formula may give, since their own distribution must be exact."""
 
 
 def find_trends(evidence: Evidence, context: Context) -> list[Order]:

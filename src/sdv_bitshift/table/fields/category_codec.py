@@ -45,7 +45,7 @@ class CategoryCodec(Codec, kind="category codec"):
         else:
             points = profiles if traits is None else np.hstack([profiles, traits])
             n_classes = int(np.clip(weights.sum() / _ROWS_PER_CLASS, 2, MAX_CLASSES))
-            classes = _group_alike(points, weights, n_classes)
+            classes = group_alike(points, weights, n_classes)
         rows = np.bincount(classes, weights)
         # For a class of many alike categories, the profiles say what an indicator would.
         codes = class_codes(rows * (np.bincount(classes) == 1), rows.sum())
@@ -84,7 +84,7 @@ class CategoryCodec(Codec, kind="category codec"):
         return GroupedChoice(self.class_of_value, self.weights)
 
 
-def _group_alike(points: Features, weights: Floats, n_classes: int) -> Ints:
+def group_alike(points: Features, weights: Floats, n_classes: int) -> Ints:
     """Halve the rows along the main axis, again and again: alike classes share leading bits."""
     groups = [np.arange(len(points))]
     for _ in range(n_classes.bit_length() - 1):

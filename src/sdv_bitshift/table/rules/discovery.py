@@ -69,7 +69,7 @@ def discover(
     numbers = [column for column in own if measures.get(column) == "number"]
     dates, clocks = find_dates(evidence, numbers), find_clocks(evidence, numbers)
     arithmetic = Arithmetic(evidence, formats, measures, dates, clocks, is_wanted)
-    arithmetic.solved.update(context.columns)
+    arithmetic.solved.update(context.columns, context.leading)
     # What arithmetic gives is not linked, since a link can only repeat common combinations.
     rules = arithmetic.of_measurements()
     drawn, loops = LinkSearch(evidence, [c for c in varying if c not in arithmetic.solved]).run()

@@ -1,0 +1,1 @@
+"""Histories and related tables: a child row is a row whose context is given."""
