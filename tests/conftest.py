@@ -14,6 +14,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("filterwarnings", "ignore:Too few identities hold some values")
+    config.addinivalue_line("filterwarnings", "ignore:Entities repeat in this table")
     config.addinivalue_line("filterwarnings", "ignore:With recipe='paper', each sampled row")
     if precision := config.getoption("--precision"):
         import torch

@@ -14,6 +14,8 @@ STARTS = [
     "import ctgan",
     "from sdv_bitshift import TRBDSynthesizer",
     "from sdv_bitshift import SGNSynthesizer",
+    "from sdv_bitshift import TRBDMultiTableSynthesizer",
+    "from sdv_bitshift import TRBDSequentialSynthesizer",
     "from sdv_bitshift import ResBitEncoder",
     "from sdv_bitshift import TSTRReport",
     "from sdv_bitshift import PrivacyReport",
@@ -28,11 +30,14 @@ STARTS = [
     "from sdv.utils import load_synthesizer; load_synthesizer('trbd-1.pkl')",
 ]
 CHECK = """
-import rdt.transformers, sdmetrics.reports, sdv.single_table, sdv_bitshift
+import rdt.transformers, sdmetrics.reports, sdv.multi_table, sdv.sequential, sdv.single_table
+import sdv_bitshift
 assert sdmetrics.reports.PrivacyReport is sdv_bitshift.PrivacyReport
 assert sdmetrics.reports.TSTRReport is sdv_bitshift.TSTRReport
 assert sdv.single_table.TRBDSynthesizer is sdv_bitshift.TRBDSynthesizer
 assert sdv.single_table.SGNSynthesizer is sdv_bitshift.SGNSynthesizer
+assert sdv.multi_table.TRBDMultiTableSynthesizer is sdv_bitshift.TRBDMultiTableSynthesizer
+assert sdv.sequential.TRBDSequentialSynthesizer is sdv_bitshift.TRBDSequentialSynthesizer
 assert rdt.transformers.ResBitEncoder is sdv_bitshift.ResBitEncoder
 """
 

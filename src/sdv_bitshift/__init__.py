@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from sdv_bitshift.reports.tstr import TSTRReport
     from sdv_bitshift.sgn.images import SGNImageGenerator
     from sdv_bitshift.synthesizers.detection import detect_metadata
+    from sdv_bitshift.synthesizers.entities import RepeatedEntitiesWarning
+    from sdv_bitshift.synthesizers.multi_table import TRBDMultiTableSynthesizer
+    from sdv_bitshift.synthesizers.sequential import TRBDSequentialSynthesizer
     from sdv_bitshift.synthesizers.sgn import SGNSynthesizer
     from sdv_bitshift.synthesizers.trbd import TRBDSynthesizer
     from sdv_bitshift.synthesizers.withheld import WithheldWarning
@@ -17,9 +20,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     "PrivacyReport",
+    "RepeatedEntitiesWarning",
     "ResBitEncoder",
     "SGNImageGenerator",
     "SGNSynthesizer",
+    "TRBDMultiTableSynthesizer",
+    "TRBDSequentialSynthesizer",
     "TRBDSynthesizer",
     "TSTRReport",
     "WithheldWarning",
@@ -32,9 +38,12 @@ __all__ = [
 # The hosts import this package while they load, so importing them here would be circular.
 _HOMES = {
     "PrivacyReport": "reports.privacy",
+    "RepeatedEntitiesWarning": "synthesizers.entities",
     "ResBitEncoder": "transformers.resbit",
     "SGNImageGenerator": "sgn.images",
     "SGNSynthesizer": "synthesizers.sgn",
+    "TRBDMultiTableSynthesizer": "synthesizers.multi_table",
+    "TRBDSequentialSynthesizer": "synthesizers.sequential",
     "TRBDSynthesizer": "synthesizers.trbd",
     "TSTRReport": "reports.tstr",
     "WithheldWarning": "synthesizers.withheld",

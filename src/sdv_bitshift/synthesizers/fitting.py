@@ -32,6 +32,7 @@ from sdv_bitshift.synthesizers.checks import (
     only_table_of,
 )
 from sdv_bitshift.synthesizers.columns import column_specs, split_owners
+from sdv_bitshift.synthesizers.entities import warn_of_entities
 from sdv_bitshift.synthesizers.host.hooks import HostSynthesizer
 from sdv_bitshift.synthesizers.host.protection import Protection
 from sdv_bitshift.synthesizers.host.saving import pack, unpack
@@ -253,6 +254,7 @@ class FittingSynthesizer(HostSynthesizer):
         with as_invalid_data():
             layout, rows = learn_layout(table, specs, owners, ignored, public, self._rng)
         warn_of([*self._withheld_from_host, *layout.withheld])
+        warn_of_entities(processed, self._stand_ins.naming, self._host.columns)
         self._host.retype_categories(layout)
         self._model = self._fit_model(layout, rows, budget, self._rng)
 
