@@ -52,7 +52,7 @@ def test_logistic_regression_agrees_with_scikit_learn():
     tables = [table[["plan", "age", "active"]] for table in (FRESH, REAL, HOLDOUT)]
     found = estimates_of("active", *tables)
     design = np.column_stack([REAL["plan"] == "plus", REAL["plan"] == "pro", REAL["age"]])
-    model = LogisticRegression(C=np.inf, solver="newton-cholesky").fit(design, REAL["active"])
+    model = LogisticRegression(alpha=0, solver="newton-cholesky").fit(design, REAL["active"])
     assert found.index.tolist() == ["plan = plus", "plan = pro", "age"]
     assert found["Real"].tolist() == pytest.approx(model.coef_[0], abs=1e-3)
     chances = special.expit(model.decision_function(design))
