@@ -30,6 +30,9 @@ def near_copies(
     for share in _NEAR_SHARES:
         lead = max(float(np.quantile(neighbours.leads, 1 - share, method="higher")), _LEAST_LEAD)
         made, real = (np.where(m.leads > lead, m.rows, -1) for m in (matches, neighbours))
+        # New rows exceed the k-th largest lead as often as k real rows do, so that row counts too.
+        marks = np.flatnonzero(neighbours.leads == lead)[:1]
+        real[marks] = neighbours.rows[marks]
         attacks[f"Nearer than {1 - share:.1%} of real rows"] = made, real
     found = []
     for attack, (made, real) in attacks.items():

@@ -71,7 +71,8 @@ class PrivacyJudge:
         self._ids = [name for name, described in columns.items() if described["sdtype"] == "id"]
         rng = np.random.default_rng(seed)
         self._people = people = Population.pool(cells, tables, columns, entity_column, rng)
-        self.entity, self._linker = people.entity, Linker(people.cells, people.categorical)
+        self.entity = people.entity
+        self._linker = Linker(people.cells, people.categorical, people.owners)
         names = list(people.cells)
         secrets = [n for n in names if n not in public][:_MAX_SECRETS]
         secrets = secrets if sensitive is None else list(sensitive)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from sdv_bitshift.arrays import Features, Floats, Ints
-from sdv_bitshift.table.codes import find_indices, sorted_codes
+from sdv_bitshift.table.codes import find_indices, join, sorted_codes
 
 _WORK = 1e9
 """Pairs of cells in a search of the real rows against themselves: about a second."""
@@ -41,7 +41,7 @@ class Rows(NamedTuple):
     places: Features
     """The gap between two is the chance of lying as near, if it is under 1."""
     ties: Features
-    """The chance that another real row has the very same value."""
+    """The chance that a row of another identity has the very same value."""
     ranks: np.ndarray
     """In 16 bits."""
 
@@ -60,7 +60,7 @@ class Matches(NamedTuple):
 
 
 class Linker:
-    def __init__(self, real: pd.DataFrame, categorical: Collection[str]) -> None:
+    def __init__(self, real: pd.DataFrame, categorical: Collection[str], owners: Ints) -> None:
         self._columns = {
             name: _Column(column.to_numpy(), is_category=name in categorical)
             for name, column in real.items()
@@ -68,10 +68,11 @@ class Linker:
         # A large table is searched by sorted neighbourhoods (Hernández and Stolfo, 1995).
         n_passes = 1 if len(real) * real.size <= _WORK else _PASSES
         self._window = int(np.clip(_WORK / (n_passes * real.size), _MIN_WINDOW, _BLOCK))
-        self.real = self.read(real, is_real=True)
+        self.real = self.read(real, owners)
 
-    def read(self, table: pd.DataFrame, *, is_real: bool = False) -> Rows:
-        parts = [c.read(table[n].to_numpy(), is_real=is_real) for n, c in self._columns.items()]
+    def read(self, table: pd.DataFrame, owners: Ints | None = None) -> Rows:
+        """Only the real rows have ``owners``."""
+        parts = [c.read(table[n].to_numpy(), owners) for n, c in self._columns.items()]
         return Rows(*map(np.stack, zip(*parts, strict=True)))
 
     def nearest(
@@ -145,9 +146,13 @@ class _Column:
         n_once, n_twice = ((self._counts == n).sum() for n in (1, 2))
         self._single = min((2 * n_twice + 1) / (n_once + 1), 1)
 
-    def read(self, cells: Floats, *, is_real: bool) -> tuple[Features, Features, np.ndarray]:
+    def read(self, cells: Floats, owners: Ints | None) -> tuple[Features, Features, np.ndarray]:
         indices = find_indices(self._values, cells)
-        others = np.where(indices < 0, 0, self._counts[indices] - is_real)
+        others = np.where(indices < 0, 0, self._counts[indices])
+        if owners is not None:
+            # A new identity has no rows of its own here, so a real one's must not count either.
+            holdings = join(owners, indices)
+            others -= np.bincount(holdings)[holdings]
         ties = (np.where(others > 1, others, self._single) / self._n_rows).clip(_LEAST_CHANCE)
         ranks = np.interp(cells, *self._knots, -0.5, 1.5) if len(self._knots[0]) else cells * 0
         ranks = np.nan_to_num(ranks, nan=2)
