@@ -1,3 +1,5 @@
+import html
+import re
 import subprocess
 import sys
 import time
@@ -5,8 +7,10 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+import sdv
 from fixtures.make import orders
 from sdmetrics.column_pairs import ContingencySimilarity
+from sdv.metadata import Metadata
 from sdv.single_table import GaussianCopulaSynthesizer, TVAESynthesizer
 from tables import customers, describe
 
@@ -43,6 +47,29 @@ def test_the_scores_tell_fresh_shuffled_and_copied_rows_apart(audit):
     assert shuffled["Detection"] > 0.95
     assert shuffled["Valid Links"] < 0.3 < 0.9 < shuffled["Broken Rules"]
     assert copied["Copied Rows"] == copied["Closer to Training"] == copied["Utility"] == 1
+    assert scores["Privacy"].tolist() == [None, "pass", "pass", "fail"]
+    assert copied["Estimate Overlap"] == pytest.approx(1)
+    assert fresh["Given Away By"] == "" != shuffled["Given Away By"]
+    assert "The rows of copied fail the privacy attacks. Rows are near copies" in str(audit)
+
+
+def test_the_page_opens_with_what_was_compared_and_marks_the_best(audit, tmp_path):
+    audit.save_html(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    opening, _, rest = page.partition("<h2>Scores")
+    for fact in [
+        "gross",
+        "3,500 to fit on; 1,000 held out",
+        f"sdv {sdv.__version__}",
+        "no guarantee",
+    ]:
+        assert fact in opening
+    row = rest.partition(">Pair Trends<")[2].partition("</tr>")[0]
+    assert re.findall('class="(.*?)"', row) == ["ideal", "", "", "", "best"]
+    pair = rest.partition('class="pairs"')[2].partition("</div>")[0]
+    assert re.findall("<figcaption>(.*?)<", pair) == ["Real", "fresh", "shuffled", "copied"]
+    assert len(audit.plot_scores().data) > 8
+    assert audit.plot_quality_vs_time("Utility").layout.yaxis.title.text == "Utility"
 
 
 def test_pair_trends_agree_with_sdmetrics():
@@ -54,50 +81,64 @@ def test_pair_trends_agree_with_sdmetrics():
 
 
 def test_users_text_stays_text(tmp_path):
-    attack = "</script><script>alert(1)</script>"
+    attack = '</script><script>alert(1)</script>" onclick="alert(1)'
     real, fresh, holdout = (
         customers(200, seed).replace({"plan": {"pro": attack}}).rename(columns={"age": attack})
         for seed in range(3)
     )
-    result = compare(
-        real, describe(real), synthetic={attack: fresh}, holdout=holdout, verbose=False
+    real, fresh, holdout = (
+        rows.assign(**{attack: rows["spend"] // 5 + rows[attack] % 2})
+        for rows in (real, fresh, holdout)
     )
+    metadata = Metadata.load_from_dict(
+        {"tables": {attack: describe(real).to_dict()["tables"]["t"]}}
+    )
+    synthetic = {attack: real, "x": fresh.assign(**{attack: 0})}
+    result = compare(real, metadata, attack, synthetic=synthetic, holdout=holdout, verbose=False)
     result.notes.append(attack)
     result.save_html(tmp_path / "page.html")
-    page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    assert "<script>alert" not in page
-    assert "u003cscript" not in page.rpartition("<h2>Quality against time")[2]
-    assert "<script src" not in page
+    for page in [(tmp_path / "page.html").read_text(encoding="utf-8"), result._repr_html_()]:
+        assert page.count(html.escape(attack)) > 5
+        assert not re.search("</?script|onclick=[\"']", page)
     assert result.plot_column(attack).layout.title.text.startswith("&lt;/script&gt;")
 
 
+@pytest.mark.parametrize(
+    ("n_floats", "seconds", "note"),
+    [(1, 1, "time limit of 1 s."), (2**28, 300, "memory limit of 1,800 MB.")],
+)
+def test_a_synthesizer_is_stopped_at_a_limit(n_floats, seconds, note):
+    class Slow(GaussianCopulaSynthesizer):
+        def fit(self, data):
+            self.hoard = np.ones(n_floats)
+            time.sleep(600)
+
+    limits = {"time_limit": seconds, "memory_limit_mb": 1_800}
+    scores = compare(TABLE, METADATA, None, [Slow], verbose=False, **limits).to_frame()
+    assert scores["Note"]["Slow"] == f"Stopped at the {note}"
+
+
+@pytest.mark.usefixtures("run_here")
 def test_a_synthesizer_that_fails_or_overruns_costs_only_its_own_row():
     class Failing(GaussianCopulaSynthesizer):
         def fit(self, data):
             raise RuntimeError("no luck")
 
-    class Slow(GaussianCopulaSynthesizer):
-        def fit(self, data):
-            time.sleep(600)
+    class Garbling(GaussianCopulaSynthesizer):
+        def sample(self, num_rows):
+            return {"t": TABLE.assign(age="old")}
 
-    class Greedy(GaussianCopulaSynthesizer):
-        def fit(self, data):
-            self.hoard = np.ones(2**28)
-            time.sleep(600)
-
-    trbd, tvae = TRBDSynthesizer(METADATA, epochs=20), TVAESynthesizer(METADATA, epochs=10**6)
-    contenders = [trbd, tvae, Failing, Slow, Greedy]
-    limits = {"time_limit": 10, "memory_limit_mb": 1_800}
-    scores = compare(TABLE, METADATA, "spend", contenders, verbose=False, **limits).to_frame()
-    assert scores["Note"][["TRBD", "Failing", "Slow", "Greedy"]].tolist() == [
-        "",
-        "Failed: RuntimeError: no luck",
-        "Stopped at the time limit of 10 s.",
-        "Stopped at the memory limit of 1,800 MB.",
-    ]
+    trbd, tvae = TRBDSynthesizer(METADATA, epochs=10**6), TVAESynthesizer(METADATA, epochs=10**6)
+    contenders = [trbd, tvae, Failing, Garbling]
+    scores = compare(TABLE, METADATA, "spend", contenders, time_limit=1, verbose=False).to_frame()
+    assert scores["Note"]["Failing"] == "Failed: RuntimeError. no luck"
+    assert scores["Note"]["Garbling"].startswith(
+        "Its rows cannot be scored. Cannot use column 'age'"
+    )
     assert "of 1000000 epochs" in scores["Note"]["TVAE"]
-    assert scores["R2"].notna().tolist() == [True] * 3 + [False] * 3
-    assert scores.loc["TRBD", ["Fit Seconds", "Sample Seconds", "Peak MB"]].gt(0).all()
+    assert "shortened" in scores["Note"]["TRBD"]
+    assert scores["R2"].notna().tolist() == [True] * 3 + [False] * 2
+    assert scores.loc["TRBD", ["Fit Seconds", "Sample Seconds"]].gt(0).all()
     assert not trbd.get_info()["is_fit"]
 
 
@@ -112,7 +153,8 @@ def test_a_script_needs_no_main_guard(tmp_path):
     )
     assert run.stdout.count("once") == 1
     assert "Fit Seconds" in run.stdout
-    assert "GaussianCopula:" not in run.stdout
+    assert "Peak MB" in run.stdout
+    assert "no scores" not in run.stdout
 
 
 def test_splits_by_time_and_by_group():
@@ -126,6 +168,15 @@ def test_splits_by_time_and_by_group():
     assert [len(after), len(held_out)] == pytest.approx([150, 150], abs=15)
 
 
+def test_one_persons_rows_stay_together():
+    table = TABLE.assign(who=np.arange(600) // 3)
+    kept, held_out = split(
+        table, describe(table, who="id").tables["t"].columns, 0.25, None, None, 0
+    )
+    assert set(kept["who"]).isdisjoint(held_out["who"])
+    assert len(held_out) == 150
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -134,10 +185,11 @@ def test_splits_by_time_and_by_group():
         ({"time_column": "nobody"}, "nobody"),
         ({"synthesizers": ["Oracle"]}, "Oracle"),
         ({"synthetic": {"x": TABLE[["age"]]}}, "lacks"),
+        ({"public_columns": ["nobody"]}, "nobody"),
         ({"time_limit": 0}, "time_limit"),
     ],
 )
 def test_bad_input_is_refused_before_any_fit(options, message, monkeypatch):
-    monkeypatch.setattr("sdv_bitshift.comparison.compare.run_limited", None)
+    monkeypatch.setattr("sdv_bitshift.comparison.contenders.run_limited", None)
     with pytest.raises((ValueError, TypeError), match=message):
         compare(TABLE, METADATA, verbose=False, **options)

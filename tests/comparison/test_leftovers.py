@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -17,8 +18,7 @@ from sdv_bitshift.comparison.running import Run
 SCRIPT = """
 import os, time
 from tables import customers, describe
-from sdv_bitshift import TSTRReport, compare
-from sdv_bitshift.comparison.running import Run
+from sdv_bitshift import compare
 
 class Endless:
     def fit(self, data):
@@ -65,6 +65,7 @@ def test_a_page_shows_no_rare_value_and_survives_a_failed_save(tmp_path, monkeyp
     assert "plus" in page
     assert "Rang about" not in page
     assert "RARE" not in page
+    assert "987" not in re.sub("<style>.*</style>|[xy]=.[0-9.]+", "", page, flags=re.S)
     assert max(map(float, result.plot_column("spend").layout.xaxis.ticktext)) < 1_000
 
     def fill_disk(self, text, encoding):
@@ -89,10 +90,10 @@ def test_a_report_names_no_rare_class():
 
 
 def test_public_columns_reach_our_synthesizers(monkeypatch):
-    def run(synthesizer, data, *limits):
-        return Run(note=str(synthesizer.public_columns))
+    def run(job, megabytes):
+        return Run(note=str(job.synthesizer.public_columns))
 
-    monkeypatch.setattr("sdv_bitshift.comparison.compare.run_limited", run)
+    monkeypatch.setattr("sdv_bitshift.comparison.contenders.run_limited", run)
     table = customers(200)
     result = compare(
         table, describe(table), None, ["TRBDSynthesizer"], public_columns=["plan"], verbose=False

@@ -1,3 +1,6 @@
+import gc
+
+import pandas as pd
 import pytest
 import torch
 from tables import customers, describe
@@ -37,23 +40,39 @@ def test_a_search_resumes_and_returns_the_best_fitted(tmp_path):
     assert len(best.sample(5)["t"]) == 5
     with pytest.raises(ValueError, match="other data"):
         tune(TABLE[1:], METADATA, "plan", storage=storage)
+    del best, study
+    gc.collect()  # Optuna leaves its connections open, which would warn in a later test.
 
 
 def test_a_setting_that_memorises_is_never_picked(monkeypatch):
     class Copier(TRBDSynthesizer):
         def fit(self, data):
             super().fit(data)
-            self.rows = data.assign(spend=data["spend"] + self.nudge)
+            copies = data[: self.n_copies].assign(spend=lambda rows: rows["spend"] + 0.01)
+            self.rows = pd.concat([copies, customers(len(data), seed=1)[self.n_copies :]])
 
         def sample(self, num_rows):
             return {"t": self.rows} if self.steps > 1 else super().sample(num_rows)
 
-    for Copier.nudge, reason in [(0, "copy training rows"), (0.01, "too close")]:
+    for Copier.n_copies in (450, 20):
         best, study = tune(
             TABLE, METADATA, "plan", Copier(METADATA, steps=1), n_trials=2, verbose=False
         )
         assert best.steps == 1
-        assert reason in study.trials[1].user_attrs["refused"]
+        assert [trial.user_attrs["privacy"] for trial in study.trials] == ["pass", "fail"]
+        assert "near copies" in study.trials[1].user_attrs["refused"]
+
+
+def test_too_few_rows_to_pass_give_a_warning():
+    with pytest.warns(UserWarning, match="privacy is in doubt.*too few"):
+        tune(
+            TABLE[:200],
+            METADATA,
+            "spend",
+            TRBDSynthesizer(METADATA, steps=1),
+            n_trials=1,
+            verbose=False,
+        )
 
 
 def test_a_time_limit_ends_the_search():

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import subprocess
 import sys
 import time
@@ -9,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from subprocess import PIPE
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -19,23 +20,36 @@ import psutil
 _STARTING_SECONDS = 300  # Imports from a cold network disk can take minutes.
 
 
+class Job(NamedTuple):
+    synthesizer: Any
+    tables: dict[str, pd.DataFrame]
+    n_sequences: int
+    """To sample, if the synthesizer makes histories."""
+    seconds: float
+    seed: int
+    encoded: tuple[str, ...] = ()
+    """The columns that get a ``ResBitEncoder``."""
+
+
 @dataclass(frozen=True)
 class Run:
-    rows: pd.DataFrame | None = None
+    tables: dict[str, pd.DataFrame] | None = None
     note: str = ""
+    error: str = ""
+    """What an exception said. It may quote real values, so no page shows it."""
+    is_over_limit: bool = False
+    encoded: tuple[str, ...] = ()
     fit_seconds: float = np.nan
     sample_seconds: float = np.nan
     peak_megabytes: float = np.nan
 
 
-def run_limited(
-    synthesizer: Any, data: dict[str, pd.DataFrame], seconds: float, megabytes: float, seed: int
-) -> Run:
+def run_limited(job: Job, megabytes: float) -> Run:
     """Fit a copy, and sample as many rows. ``multiprocessing`` would need a ``__main__`` guard.
 
     Rows travel through a pipe and files without a name, so none are left if this process is killed.
     """
-    job = cloudpickle.dumps((synthesizer, data, seconds, seed))
+    pickled = cloudpickle.dumps(job)
     command = [sys.executable, "-m", "sdv_bitshift.comparison.worker"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     with TemporaryFile() as outcome, TemporaryFile() as log:
@@ -48,18 +62,21 @@ def run_limited(
             peak, reason = np.nan, None
             try:
                 assert process.stdin
-                pickle.dump(job, process.stdin)
+                pickle.dump(pickled, process.stdin)
                 process.stdin.flush()
-                peak, reason = _watch(process, outcome, seconds, megabytes)
+                peak, reason = _watch(process, outcome, job.seconds, megabytes)
             finally:
                 if process.poll() is None:
                     kill_family(process.pid)
         outcome.seek(1)
         log.seek(0)
-        if reason is None and process.returncode:
-            last_words = log.read().decode(errors="replace").strip().splitlines()[-1:]
-            reason = " ".join([f"Crashed with exit code {process.returncode}.", *last_words])
-        run = Run(note=reason) if reason else Run(**pickle.load(outcome))
+        if reason:
+            run = Run(note=reason, is_over_limit=True)
+        elif process.returncode:
+            last_words = "".join(log.read().decode(errors="replace").strip().splitlines()[-1:])
+            run = Run(note=f"Crashed with exit code {process.returncode}.", error=last_words)
+        else:
+            run = pickle.load(outcome)
         return replace(run, peak_megabytes=peak)
 
 
@@ -82,6 +99,12 @@ def _watch(
             return peak, f"Stopped at the time limit of {seconds:g} s."
         time.sleep(0.05)
     return peak, None
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Whether an allocation failed. On a CPU, torch then raises a plain ``RuntimeError``."""
+    said = re.search("allocate memory|out of memory|not enough memory", str(error))
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and bool(said))
 
 
 def kill_family(pid: int) -> None:

@@ -1,4 +1,4 @@
-"""Every score of a synthetic table but its utility."""
+"""The scores of a synthetic table that need no trained model."""
 
 import warnings
 from itertools import combinations
@@ -9,7 +9,7 @@ from sdmetrics.single_column import KSComplement
 
 from sdv_bitshift.arrays import Ints
 from sdv_bitshift.evaluation.cells import Cells, are_found, row_numbers
-from sdv_bitshift.evaluation.resemblance import closeness, coverage, detection
+from sdv_bitshift.evaluation.resemblance import closeness, coverage
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.rules.links import Link
 
@@ -18,26 +18,27 @@ _BINS = 10
 
 
 def score_cells(
-    cells: Cells, synthetic: pd.DataFrame, layout: Layout, seed: int
+    cells: Cells, synthetic: pd.DataFrame, own: list[str], layout: Layout | None, seed: int
 ) -> dict[str, float]:
-    """``layout`` has the links of the real rows."""
+    """``own`` are the columns that are not a parent's, and ``layout`` has their links."""
     is_valid = np.ones(len(synthetic), dtype=bool)
-    for link in layout.links:
-        names = [layout.names[column] for column in link.columns]
+    links = [[layout.names[c] for c in link.columns] for link in layout.links] if layout else []
+    for names in links:
         is_valid &= are_found(synthetic[names], cells.real[names])
     return {
-        "Column Shapes": float(np.mean([_shape(cells, synthetic, name) for name in synthetic])),
+        "Column Shapes": pd.Series([shape(cells, synthetic, name) for name in own]).mean(),
         "Pair Trends": _trends(cells, synthetic, seed),
-        "Detection": detection(cells, synthetic, seed),
-        "Coverage": coverage(cells, synthetic).mean(),
-        "Valid Links": is_valid.mean() if layout.links else np.nan,
+        "Coverage": coverage(cells, synthetic).filter(own).mean(),
+        "Valid Links": is_valid.mean() if links else np.nan,
         "Copied Rows": are_found(synthetic, cells.real).mean(),
         "Closer to Training": closeness(cells, synthetic),
     }
 
 
-def share_breaking_rules(layout: Layout, table: pd.DataFrame) -> float:
+def share_breaking_rules(layout: Layout | None, table: pd.DataFrame) -> float:
     """The share of rows that break a rule of the real rows, links aside."""
+    if layout is None:
+        return np.nan
     rules = [rule for rule in layout.rules if not isinstance(rule, Link)]
     used = {column for rule in rules for column in rule.columns}
     cells = {
@@ -47,7 +48,7 @@ def share_breaking_rules(layout: Layout, table: pd.DataFrame) -> float:
     return 1 - float(np.all(kept, axis=0).mean()) if rules else np.nan
 
 
-def _shape(cells: Cells, synthetic: pd.DataFrame, name: str) -> float:
+def shape(cells: Cells, synthetic: pd.DataFrame, name: str) -> float:
     if name in cells.categories:
         # SDMetrics' TVComplement gives the same, in time that is quadratic in the categories.
         return _overlap(*(rows[name].to_numpy(np.int64) for rows in (cells.real, synthetic)))

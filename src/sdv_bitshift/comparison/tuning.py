@@ -1,30 +1,29 @@
 """Search the settings of a synthesizer, or of a learner, with Optuna."""
 
 import copy
-import re
 import time
+import warnings
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 from sdv.metadata import Metadata
 from tqdm.auto import tqdm
 
+from sdv_bitshift.comparison.running import is_out_of_memory
 from sdv_bitshift.comparison.spaces import LEARNER_SPACES, suggest_settings
 from sdv_bitshift.comparison.splitting import split
-from sdv_bitshift.evaluation.cells import Cells, are_found
+from sdv_bitshift.evaluation.cells import Cells
 from sdv_bitshift.evaluation.learners import build_estimator, check_learner
-from sdv_bitshift.evaluation.resemblance import closeness
+from sdv_bitshift.evaluation.privacy.judge import PrivacyJudge
 from sdv_bitshift.evaluation.utility import UtilityJudge
 from sdv_bitshift.synthesizers.checks import Tables, check_table, only_table, only_table_of
 from sdv_bitshift.synthesizers.sgn import SGNSynthesizer
 from sdv_bitshift.synthesizers.trbd import TRBDSynthesizer
 
 _HELD_OUT_SHARE = 0.25  # As in ``compare``.
-_MAX_CLOSENESS = 0.55  # 0.5 is chance, and models that copy nothing stay below this.
 
 
 class Tuned(NamedTuple):
@@ -33,7 +32,7 @@ class Tuned(NamedTuple):
     best: Any
     """The best synthesizer, fitted, or the best learner, ready for ``TSTRReport``."""
     study: Any
-    """Optuna's ``Study``. A trial's ``user_attrs`` has its settings, and why it was refused."""
+    """Optuna's ``Study``. A trial's ``user_attrs`` has ``settings``, ``privacy``, ``refused``."""
 
 
 def tune(
@@ -55,7 +54,7 @@ def tune(
     """Find the settings whose rows teach a model best, and fit them on all of ``data``.
 
     Each trial fits on three quarters of the rows. The first has the synthesizer's own settings.
-    One whose rows copy the training rows, or lie too close to them, is never picked.
+    One whose rows fail ``PrivacyReport``'s attacks is never picked.
 
     Args:
         data: The real table. Keep your test rows out of it, and out of ``validation``.
@@ -79,7 +78,8 @@ def tune(
     table = only_table(data, name)
     check_table(table)
     template = _template(synthesizer, metadata, target, public_columns, random_state)
-    real, held_out = split(table, columns, _HELD_OUT_SHARE, None, None, random_state)
+    entity, public = template.entity_column, template.public_columns or ()
+    real, held_out = split(table, columns, _HELD_OUT_SHARE, None, entity, random_state)
     scored = held_out if validation is None else only_table(validation, name)
     representative = None
     if isinstance(template, SGNSynthesizer):
@@ -109,8 +109,16 @@ def tune(
             return "The time limit cut its training short."
         n_rows = max(int(n_samples * len(real)), 1)
         rows = candidate.sample(max(n_rows, len(real)))[name]
-        if fault := _memorising(Cells.read(real, held_out, [rows], columns)):
-            return fault
+        # A longer sample tells more, so every trial is attacked on as many rows.
+        shown = rows[: len(real)]
+        cells = Cells.read(real, held_out, [shown], columns)
+        audit = PrivacyJudge(
+            cells, (real, held_out), columns, random_state, entity_column=entity, public=public
+        ).judge(0, shown)
+        trial.set_user_attr("privacy", audit.verdict)
+        if audit.verdict == "fail":
+            return " ".join(["Its rows fail the privacy attacks.", *audit.findings])
+        trial.set_user_attr("doubts", audit.notes)
         if representative is not None:
             candidate.adapt(representative)
             rows = candidate.sample(n_rows)[name]
@@ -120,6 +128,8 @@ def tune(
     subject = [type(template).__name__, template.recipe, target, _fingerprint(table, scored)]
     search = _Search(n_trials, time_limit, storage, study_name, random_state, verbose)
     study = search.run(score, subject)
+    for doubt in study.best_trial.user_attrs.get("doubts", []):
+        warnings.warn(f"The best trial's privacy is in doubt. {doubt}", stacklevel=2)
     best = fitted(study.best_trial.user_attrs["settings"], table)
     if representative is not None and validation is not None:
         best.adapt(validation)
@@ -210,8 +220,10 @@ class _Search(NamedTuple):
                 if time.monotonic() > deadline:
                     break
         if not study.get_trials(states=[states.COMPLETE]):
-            reasons = {trial.user_attrs.get("refused") for trial in study.trials} - {None}
-            raise ValueError(f"Every trial was refused. {' '.join(sorted(reasons))}")
+            reasons = (trial.user_attrs.get("refused", "") for trial in study.trials)
+            raise ValueError(
+                f"Every trial was refused. The first: {next(filter(None, reasons), '')}"
+            )
         return study
 
 
@@ -219,11 +231,7 @@ def _unless_out_of_memory(score: Callable[[Any], float | str], trial: Any) -> fl
     try:
         return score(trial)
     except (MemoryError, RuntimeError) as error:
-        # On a CPU, torch raises a plain RuntimeError.
-        is_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
-        if not (
-            is_memory or re.search("allocate memory|out of memory|not enough memory", str(error))
-        ):
+        if not is_out_of_memory(error):
             raise
         return "It ran out of memory."
 
@@ -241,18 +249,6 @@ def _template(
     if template.random_state is None:
         template.random_state = seed
     return template
-
-
-def _memorising(cells: Cells) -> str | None:
-    copied, by_chance = (
-        are_found(rows, cells.real).mean() for rows in (*cells.synthetic, cells.holdout)
-    )
-    if copied > by_chance + 0.005 + 3 * np.sqrt(by_chance * (1 - by_chance) / len(cells.holdout)):
-        return f"{copied:.1%} of its rows copy training rows, against {by_chance:.1%} of real ones."
-    noise = 1.5 / np.sqrt(min(len(cells.holdout), 2_000))
-    if (closer := closeness(cells, cells.synthetic[0])) > _MAX_CLOSENESS + noise:
-        return f"Its rows lie too close to the training rows: {closer:.2f}, where 0.5 is chance."
-    return None
 
 
 def _fingerprint(*tables: pd.DataFrame) -> str:

@@ -11,6 +11,7 @@ from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.table.codes import join_all
 from sdv_bitshift.table.counts import MIN_IDENTITIES
 from sdv_bitshift.table.formats.categories import Categories
+from sdv_bitshift.table.formats.format import Format
 from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES, naming_column, read_quantities
 from sdv_bitshift.table.people import People
 
@@ -24,6 +25,8 @@ class Cells:
     synthetic: list[pd.DataFrame]
     categories: dict[str, Categories]
     """For each column of categories, what its numbers mean. Missing has a number too."""
+    formats: dict[str, Format]
+    """For each column of dates, times or numbers in text, how its cells are spelled."""
     people: People
     """Of the real rows, in the order that they were given in."""
     given: pd.DataFrame
@@ -55,16 +58,19 @@ class Cells:
                 raise ValueError(f"The {role} data lacks the columns {absent}.")
             if table.empty:
                 raise ValueError(f"The {role} data has no rows.")
-        cells, categories = {}, {}
+        cells, categories, formats = {}, {}, {}
         for name, described in judged.items():
             with naming_column(name):
-                cells[name], labels = _read([table[name] for table in tables], described)
-            if labels is not None:
-                categories[name] = labels
+                cells[name], spelling = _read([table[name] for table in tables], described)
+            if isinstance(spelling, Categories):
+                categories[name] = spelling
+            elif spelling is not None:
+                formats[name] = spelling
         given = [pd.DataFrame({n: cells[n][i] for n in cells}) for i in range(len(tables))]
         positions = list(map(_order_by_value, given))
         frames = [t.take(p).reset_index(drop=True) for t, p in zip(given, positions, strict=True)]
-        return cls(frames[0], frames[1], frames[2:], categories, people, given[0], positions)
+        real, holdout, *made = frames
+        return cls(real, holdout, made, categories, formats, people, given[0], positions)
 
     def label(self, column: str, number: float) -> Any:
         """A category's value, or a stand-in if too few identities hold it."""
@@ -105,7 +111,7 @@ def are_found(rows: pd.DataFrame, known: pd.DataFrame) -> Flags:
 
 def _read(
     columns: list[pd.Series], described: dict[str, Any]
-) -> tuple[list[Floats], Categories | None]:
+) -> tuple[list[Floats], Categories | Format | None]:
     sdtype = described["sdtype"]
     real = pd.concat([c for c in columns[:2] if c.notna().any()] or columns[:1], ignore_index=True)
     if quantities := read_quantities(real, sdtype, described.get("datetime_format")):
@@ -113,7 +119,7 @@ def _read(
         masked = (
             c.astype(object).mask(c.isin(placeholders)) if len(placeholders) else c for c in columns
         )
-        return [quantities.format.read(column) for column in masked], None
+        return [quantities.format.read(column) for column in masked], quantities.format
     if sdtype == "numerical":
         numbers = [pd.to_numeric(column).to_numpy(float, na_value=np.nan) for column in columns]
         if any(np.isinf(part).any() for part in numbers):

@@ -2,13 +2,9 @@
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
 
 from sdv_bitshift.evaluation.cells import Cells, row_numbers
-from sdv_bitshift.evaluation.learners import fit_predict
 
-_MAX_DETECTION_ROWS = 20_000  # Gives the AUROC to about 0.003.
-_MIN_DETECTION_ROWS = 30  # Ten for each fold.
 _NEAREST_WORK = 3e9  # Cells to compare: a few seconds.
 
 
@@ -19,23 +15,6 @@ def coverage(cells: Cells, synthetic: pd.DataFrame) -> pd.Series:
         real = np.setdiff1d(cells.real[name].unique(), [len(categories)])
         shares[name] = np.isin(real, synthetic[name].unique()).mean() if len(real) else np.nan
     return pd.Series(shares, dtype=float)
-
-
-def detection(cells: Cells, synthetic: pd.DataFrame, seed: int) -> float:
-    """The AUROC of boosted trees that tell synthetic from held-out rows. 0.5 is the best."""
-    size = min(len(cells.holdout), len(synthetic), _MAX_DETECTION_ROWS)
-    if size < _MIN_DETECTION_ROWS:
-        return np.nan
-    rows = pd.concat([cells.holdout[:size], synthetic[:size]], ignore_index=True)
-    is_real, folds = np.repeat([1.0, 0.0], size), np.tile(np.arange(size) % 3, 2)
-    scores = []
-    for fold in range(3):
-        seen, test, classes = folds != fold, rows[folds == fold], np.array([1.0])
-        chances = fit_predict(
-            "boosting", rows[seen], is_real[seen], test, cells.categories, classes, seed
-        )
-        scores.append(roc_auc_score(is_real[~seen], chances[:, 0]))
-    return float(np.mean(scores))
 
 
 def closeness(cells: Cells, synthetic: pd.DataFrame) -> float:
