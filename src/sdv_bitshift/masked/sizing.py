@@ -39,14 +39,17 @@ def choose_size(plan: Plan, budget: Budget) -> Size:
     )
     steps_per_epoch = math.ceil(n_rows / batch_size)
     asked_passes = budget.epochs or (budget.steps or 0) / steps_per_epoch
+    # Context tells histories apart, so memorising may begin early. Where it does not, there is
+    # more to learn than in a plain row.
+    has_context = bool(plan.layout.context)
     schedule = budget.schedule(
-        np.clip(1_000 * (n_rows / 30_000) ** 0.5, 1_000, 3_000),
+        np.clip(1_000 * (n_rows / 30_000) ** 0.5, 1_500 if has_context else 1_000, 3_000),
         int(np.clip(2 * steps_per_epoch, 10, 200)),
         steps_per_epoch,
         rate=3.2e-3,
         weight_decay=min(_DECAY_ROWS / n_rows * max(asked_passes / 50, 1), _MAX_DECAY),
         # A few dozen rows are memorised within a hundred steps, and a thousand never are.
-        least_steps=int(np.clip(n_rows, 50, 1_000)),
+        least_steps=50 if has_context else int(np.clip(n_rows, 50, 1_000)),
     )
     width, depth = _network_size(plan, schedule.steps * batch_size, is_long=is_long)
     return Size(batch_size, steps_per_epoch, schedule, budget.width or width, budget.depth or depth)

@@ -9,7 +9,7 @@ from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.model import MaskedModel
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.related.histories import MEMORIES, Histories, walk
-from sdv_bitshift.related.inputs import memory_name
+from sdv_bitshift.related.inputs import at_own_pace, memory_name
 from sdv_bitshift.related.values import Columns, Values
 from sdv_bitshift.sampling.loop import MIN_RETRY_ROWS, Leniency, Report, retry, sample_cells
 from sdv_bitshift.table.fields.field import Residual
@@ -25,6 +25,8 @@ _MAX_BATCH_ROWS = 50_000
 _LANE_ROWS, _CARRYING_LANE_ROWS = 64, 1_024
 """A step costs milliseconds however few rows it has. Where a column goes on from its last value,
 the seams between lanes show, so those are longer."""
+_FLOAT_NOISE = 1e-5
+"""Of a column's spread: a few roundings in single precision."""
 
 Accepts = Callable[[Ints, Floats], Flags]
 """From rows and the cells that are proposed for them, to whether each will do."""
@@ -108,6 +110,7 @@ def draw_rows(
 def context_of(
     model: MaskedModel, rows: Ints, memory: Floats, inputs: Columns
 ) -> dict[int, Floats]:
+    memory = at_own_pace(memory, inputs, rows)
     memories = {
         memory_name(kind, name): cells
         for kind, of_kind in zip(MEMORIES, memory, strict=True)
@@ -138,7 +141,7 @@ def draw(
             is_good = (is_good & _follow_formulas(layout, made)) | (leniency == Leniency.FORCED)
         else:
             made, is_good = sample_cells(layout, propose, len(tried), own), tried >= 0
-        made = made[: len(cells)]
+        made = _on_own_values(layout, made)[: len(cells)]
         cells[:, tried] = made
         for check in checks:
             is_good[is_good] = check(rows[tried[is_good]], made[:, is_good])
@@ -161,6 +164,16 @@ def _follow_formulas(layout: Layout, cells: Floats) -> Flags:
         if isinstance(own, Residual) and not own.is_tie:
             follows &= ~np.isnan(cells[number]) | np.isnan(layout.derive(number, cells))
     return follows
+
+
+def _on_own_values(layout: Layout, cells: Floats) -> Floats:
+    """In place. Sums of floats such as twelfths miss a column's values, and more with each row."""
+    for column in {own.column for own in layout.derived.values() if isinstance(own, Residual)}:
+        if (codec := layout.numbers.get(column)) and not codec.grids[0, 0]:
+            nearest = codec.snap(cells[column])
+            is_noise = np.abs(nearest - cells[column]) <= _FLOAT_NOISE * codec.spread
+            cells[column, is_noise] = nearest[is_noise]
+    return cells
 
 
 class _Seen:

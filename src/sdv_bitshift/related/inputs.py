@@ -8,6 +8,8 @@ from sdv_bitshift.arrays import Floats, Ints
 from sdv_bitshift.related.histories import MEMORIES, Histories, walk
 from sdv_bitshift.related.values import REAL, Columns, Values, labels
 
+GAP_RATIO = "gap_ratio()"
+"""The input that has a row's gap in time over that of the row before."""
 _MAX_INHERITED = 24
 """Columns of other tables. More would slow training, and let it tell single parents apart."""
 _NARROW_TABLE = 16
@@ -20,24 +22,32 @@ def memory_name(kind: str, column: str) -> str:
     return f"{kind}({column})"
 
 
-def remembered(targets: Columns, histories: Histories, rows: Ints) -> Columns:
-    """The memories that these real rows would have had, as inputs."""
+def at_own_pace(memory: Floats, inputs: Columns, rows: Ints) -> Floats:
+    """With each change scaled from the gap in time that it took, to that of the row."""
+    if GAP_RATIO in inputs:
+        memory = memory.copy()
+        memory[MEMORIES.index("change")] *= inputs[GAP_RATIO].at(rows)
+    return memory
+
+
+def remembered(targets: Columns, inputs: Columns, histories: Histories, rows: Ints) -> Columns:
+    """The memories that these real rows would have had, as further inputs."""
     cells = np.array([values.shown() for values in targets.values()])
     slots = np.full(len(histories), -1)
     slots[rows] = np.arange(len(rows))
     memories = np.empty((len(MEMORIES), len(cells), len(rows) + 1))
 
     def replay(own: Ints, memory: Floats) -> Floats:
-        memories[:, :, slots[own]] = memory
+        memories[:, :, slots[own]] = at_own_pace(memory, inputs, own)
         return cells[:, own]
 
     walk(histories, len(cells), replay)
-    inputs = {}
+    further = {}
     for column, (name, values) in enumerate(targets.items()):
         found = dict(zip(MEMORIES, memories[:, column, :-1], strict=True))
         for kind, told in _memories_of(values, found, len(targets) <= _NARROW_TABLE).items():
-            inputs[memory_name(kind, name)] = replace(told, index=slots)
-    return inputs
+            further[memory_name(kind, name)] = replace(told, index=slots)
+    return further
 
 
 def _memories_of(values: Values, found: dict[str, Floats], is_narrow: bool) -> Columns:

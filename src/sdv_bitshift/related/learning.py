@@ -8,11 +8,12 @@ import pandas as pd
 
 from sdv_bitshift.related.arranging import Arranged, Source, arrange
 from sdv_bitshift.related.choices import Choice
+from sdv_bitshift.related.clusters import find_clusters, partly_hidden
 from sdv_bitshift.related.context import Rows, from_parents, of_history
 from sdv_bitshift.related.histories import Histories
 from sdv_bitshift.related.model import TableModel
 from sdv_bitshift.related.training import Trainer
-from sdv_bitshift.related.values import Columns, Values, counted
+from sdv_bitshift.related.values import Columns, Values, counted, labels
 from sdv_bitshift.table.formats.reading import ColumnError, ColumnSpec, naming_column, read_column
 
 
@@ -47,14 +48,14 @@ def fit_tables(
     tables = {**lookups, **{name: own.rows for name, own in arranged.items()}}
     models = {name: own.model for name, own in arranged.items()}
     for own in arranged.values():
-        _offer_history(own, tables)
+        _offer_history(own, tables, rng)
     chosen = {name: _learn_choices(own, tables, models, rng) for name, own in arranged.items()}
     for name, own in arranged.items():
         _train(own, chosen[name], tables, models, trainer_of(name))
     return models
 
 
-def _offer_history(own: Arranged, tables: Mapping[str, Rows]) -> None:
+def _offer_history(own: Arranged, tables: Mapping[str, Rows], rng: np.random.Generator) -> None:
     model, rows = own.model, own.rows
     if not model.schema.owner:
         return
@@ -65,6 +66,10 @@ def _offer_history(own: Arranged, tables: Mapping[str, Rows]) -> None:
     for name in model.fixed:
         values = rows.columns[name]
         offered[model.fixed_name(name)] = replace(values, cells=histories.first(values.cells))
+    varying = {name: rows.columns[name] for name in rows.columns if name not in model.given}
+    if (clusters := find_clusters(varying, histories, own.identities, rng)) is not None:
+        offered[model.cluster_name] = replace(labels(clusters), is_leading=True)
+        rows.clusters = partly_hidden(clusters, rng)
     is_public = bool(rows.columns) and all(values.is_public for values in rows.columns.values())
     for name, values in offered.items():
         cells = values.cells[: len(parent)]
@@ -111,15 +116,15 @@ def _train(
     trainer: Trainer,
 ) -> None:
     model, rows, schema, histories = own.model, own.rows, own.model.schema, own.rows.histories
-    inputs, given = of_history(model, rows), [*model.fixed]
+    inputs = of_history(model, rows)
     of_owner = from_parents([*filter(None, [schema.owner])], rows, tables, models)
     if timeline := model.timeline:
-        given.append(timeline.column.name)
         inherited = of_owner | {name: inputs[name] for name in model.fixed}
-        timeline.fit_gaps(rows.columns[given[-1]].at(), histories, inherited, own.owners, trainer)
+        times = rows.columns[timeline.column.name].at()
+        timeline.fit_gaps(times, histories, inherited, own.owners, trainer)
     if chosen:
         model.choosing = trainer.briefly().fit(chosen, inputs, of_owner, histories, own.owners)
-    targets = {name: values for name, values in rows.columns.items() if name not in given}
+    targets = {name: values for name, values in rows.columns.items() if name not in model.given}
     if targets := targets | own.flags | rows.offered:
         inherited = from_parents(schema.all_references, rows, tables, models)
         model.values = trainer.fit(targets, inputs, inherited, histories, own.owners)

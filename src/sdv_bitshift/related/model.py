@@ -43,6 +43,11 @@ class TableModel(Saved, kind="table model"):
         return self.values.losses if self.values else np.empty((0, 3))
 
     @property
+    def given(self) -> list[str]:
+        """The columns that a row has before its values are drawn."""
+        return [*self.fixed, *([self.timeline.column.name] if self.timeline else [])]
+
+    @property
     def title(self) -> str:
         """The name of its histories among the parent's columns."""
         return self.schema.name
@@ -51,6 +56,10 @@ class TableModel(Saved, kind="table model"):
     def count_name(self) -> str:
         return f"count({self.title})"
 
+    @property
+    def cluster_name(self) -> str:
+        return f"cluster({self.title})"
+
     def given_count(self, parent: TableModel, count: int, n_rows: int) -> dict[str, Floats]:
         """What asks the parent for rows that suit this count, or the nearest that it knows."""
         assert parent.values is not None
@@ -58,6 +67,18 @@ class TableModel(Saved, kind="table model"):
         codec = layout.numbers[layout.names.index(self.count_name)]
         nearest = codec.snap(np.clip([float(count)], codec.lows[0], codec.highs[-1])).round()
         return {self.count_name: nearest.repeat(n_rows)}
+
+    def structure(self) -> tuple[str, str | None, str | None, tuple[str, ...], tuple[str, ...]]:
+        """Its name, owner and time, and what never changes and never repeats in a history."""
+        owner = self.schema.owner
+        parents = [own.reference.title for own in self.choices if own.is_unique_in(owner)]
+        return (
+            self.title,
+            owner.title if owner else None,
+            self.timeline.column.name if self.timeline else None,
+            tuple(dict.fromkeys([*self.fixed, *self.lasting])),
+            (*map("+".join, self.distinct), *parents),
+        )
 
     def fixed_name(self, column: str) -> str:
         return f"{self.title}.{column}"

@@ -126,6 +126,8 @@ class Database:
         parent.offered[model.count_name] = whole(wanted[index >= 0])
         rows = Rows(histories, {owner: index[histories.of_row]}, {})
         is_past = histories.place < (past.histories.counts[histories.of_row] if past else 0)
+        if clusters := offered.get(model.cluster_name):
+            rows.clusters = clusters.at() * (np.nan if past else 1)
         for name in model.fixed:
             codec = model.layout.codecs[model.layout.names.index(name)]
             cells = offered[model.fixed_name(name)].at()

@@ -14,8 +14,9 @@ from sdv_bitshift.masked.model import MaskedModel
 from sdv_bitshift.related.clock import TYPICAL_SHARE, Clock
 from sdv_bitshift.related.drawing import Sampler, context_of, draw
 from sdv_bitshift.related.histories import Histories, walk
+from sdv_bitshift.related.inputs import GAP_RATIO
 from sdv_bitshift.related.training import Trainer
-from sdv_bitshift.related.values import Columns, Values, filled, labels, through, whole
+from sdv_bitshift.related.values import Columns, Values, counted, filled, labels, through, whole
 from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.table.counts import MIN_IDENTITIES, Tally
 from sdv_bitshift.table.fields.field import Column
@@ -24,6 +25,8 @@ from sdv_bitshift.table.rules.terms import FUNCTIONS
 
 _PIECE_GAPS = 128
 """A longer history is cut into pieces whose ends are fixed first, and filled side by side."""
+_MAX_GAP_RATIO = 6
+"""A change over a much shorter gap is mostly noise, and says little of the next."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class Timeline(Saved, kind="timeline"):
             # Only then is the last time a sum of the others, which the parent's model can keep.
             if not self.clock.is_linear:
                 del found["last"]
-        found["step"] = whole(step)
+        found["step"] = counted(step)
         return {self._name(part): values for part, values in found.items()}
 
     def fit_gaps(
@@ -163,7 +166,11 @@ class Timeline(Saved, kind="timeline"):
     def inputs(self, times: Floats, histories: Histories) -> Columns:
         """What a row is told of its time."""
         name, gaps = self.column.name, histories.changes(times).round(9)
+        ratios = np.nan_to_num(
+            gaps / np.where(np.roll(gaps, 1) > 0, np.roll(gaps, 1), np.nan), nan=1
+        )
         found = {
+            GAP_RATIO: Values(ratios.clip(max=_MAX_GAP_RATIO).round(6)),
             name: Values(times, self.column.format, is_source=True),
             f"gap({name})": Values(gaps, is_source=True),
             f"next_gap({name})": Values(np.roll(gaps, -1)),

@@ -15,24 +15,21 @@ from tqdm.auto import tqdm
 
 from sdv_bitshift.arrays import Ints
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.nn.training import Budget
 from sdv_bitshift.related.context import Rows
 from sdv_bitshift.related.drawing import Sampler
-from sdv_bitshift.related.learning import fit_tables, read_lookup
 from sdv_bitshift.related.sampling import Database, Request
 from sdv_bitshift.related.schema import TableSchema
-from sdv_bitshift.related.training import Trainer
 from sdv_bitshift.saving.files import replacing
 from sdv_bitshift.saving.versions import FORMAT_VERSION, migrate
 from sdv_bitshift.synthesizers import relations
 from sdv_bitshift.synthesizers.checks import as_invalid_data
-from sdv_bitshift.synthesizers.columns import column_specs
-from sdv_bitshift.synthesizers.host.parts import ROW, part_metadata
+from sdv_bitshift.synthesizers.host.parts import ROW, Part, part_metadata
 from sdv_bitshift.synthesizers.host.related import Frames, HostMultiTableSynthesizer
 from sdv_bitshift.synthesizers.host.saving import pack, unpack
 from sdv_bitshift.synthesizers.host.state import HOST_LOCK
+from sdv_bitshift.synthesizers.part_fitting import fit_parts
 from sdv_bitshift.synthesizers.trbd import TRBDSynthesizer
-from sdv_bitshift.synthesizers.withheld import warn_of
+from sdv_bitshift.synthesizers.withheld import warn_of, withheld_frame
 from sdv_bitshift.table.formats.dtypes import build_dtype, describe_open_dtype
 from sdv_bitshift.table.withholding import Withheld
 
@@ -90,6 +87,8 @@ class TRBDMultiTableSynthesizer(HostMultiTableSynthesizer):
         self.lookup_tables = (
             [lookup_tables] if isinstance(lookup_tables, str) else list(lookup_tables or [])
         )
+        if set(metadata.tables) <= set(self.lookup_tables):
+            raise SynthesizerInputError("'lookup_tables' leaves no table to synthesize.")
         self.public_columns = public_columns
         self.epochs = epochs
         self.enable_gpu = enable_gpu
@@ -190,20 +189,7 @@ class TRBDMultiTableSynthesizer(HostMultiTableSynthesizer):
             that are ``Never Repeated`` in one.
         """
         self._require_fit()
-        models = {n: p.model for n, p in self._parts.items() if n not in self._lookups}
-        rows = [
-            (
-                name,
-                own.schema.owner and own.schema.owner.title,
-                own.timeline and own.timeline.column.name,
-                tuple(dict.fromkeys([*own.fixed, *own.lasting])),
-                (
-                    *map("+".join, own.distinct),
-                    *(c.reference.title for c in own.choices if c.is_unique_in(own.schema.owner)),
-                ),
-            )
-            for name, own in models.items()
-        ]
+        rows = [part.model.structure() for part in self._modelled_parts.values()]
         return pd.DataFrame(rows, columns=["Table", "Owner", "Time", "Fixed", "Never Repeated"])
 
     def get_learned_rules(self, table_name: str) -> pd.DataFrame:
@@ -219,10 +205,9 @@ class TRBDMultiTableSynthesizer(HostMultiTableSynthesizer):
     def get_withheld(self) -> pd.DataFrame:
         """What no sample or saved file has, as ``TRBDSynthesizer`` lists it, by ``Table``."""
         self._require_fit()
-        names = [name for name in self._parts if name not in self._lookups]
-        frames = {name: self._fitted_part(name).get_withheld() for name in names}
+        frames = {n: own.synthesizer.get_withheld() for n, own in self._modelled_parts.items()}
         rows = [(name, *row) for name, own in frames.items() for row in own.itertuples(index=False)]
-        return pd.DataFrame(rows, columns=["Table", *frames[names[0]]])
+        return pd.DataFrame(rows, columns=["Table", *withheld_frame([])])
 
     def save(self, filepath: str | os.PathLike[str]) -> None:
         """Save for ``sdv.utils.load_synthesizer``. An earlier file is replaced only when done."""
@@ -268,54 +253,34 @@ class TRBDMultiTableSynthesizer(HostMultiTableSynthesizer):
             raise ValueError(f"Table {name!r} is a lookup table, or not in the metadata.")
         return self._parts[name].synthesizer
 
-    def _read_lookup(self, name: str) -> Rows:
-        table, columns = self._lookups[name], self._described["tables"][name]["columns"]
-        return read_lookup(
-            table, column_specs(table[relations.modelled(columns)], columns, {}, rounding=True)
-        )
+    @property
+    def _modelled_parts(self) -> dict[str, Part]:
+        """Parents first."""
+        return {n: self._parts[n] for n in self._read_schemas() if n not in self.lookup_tables}
+
+    def _read_lookups(self) -> dict[str, Rows]:
+        described = self._described["tables"]
+        return {
+            name: relations.lookup_rows(table, described[name]["columns"])
+            for name, table in self._lookups.items()
+        }
 
     def _learn(self, processed: Frames) -> None:
-        rng, parts = np.random.default_rng(self.random_state).spawn(1)[0], self._parts
+        rng, parts = np.random.default_rng(self.random_state).spawn(1)[0], self._modelled_parts
         self._lookups = {name: processed[name].copy() for name in self.lookup_tables}
         self._table_sizes = {name: len(table) for name, table in processed.items()}
         sources = relations.read_sources(self._schemas, parts, processed)
-        waiting = tqdm(total=len(sources), desc="Modelling Tables", disable=not self.verbose)
-
-        def trainer_of(name: str) -> Trainer:
-            own, now, done = parts[name].synthesizer, time.monotonic(), list(sources).index(name)
-            waiting.update(done > 0)
-            share = min(
-                (self._deadline - now) / (len(sources) - done), own.max_fit_seconds or math.inf
-            )
-            budget = Budget(
-                own.epochs,
-                own.batch_size,
-                now + share,
-                own.steps,
-                own.learning_rate,
-                own.width,
-                own.depth,
-            )
-            ignored = (own.ignore_rules or []) if own.learn_rules else None
-            return Trainer(
-                budget, ignored, Hardware.choose(enable_gpu=own.enable_gpu), rng, self.verbose
-            )
-
-        with waiting, as_invalid_data():
-            lookups = {name: self._read_lookup(name) for name in self._lookups}
-            models = fit_tables(sources, lookups, trainer_of, rng)
-            waiting.update()
-        for name, model in models.items():
-            parts[name].adopt(model)
+        with as_invalid_data():
+            lookups = self._read_lookups()
+            fit_parts(parts, sources, lookups, self._deadline, rng, verbose=self.verbose)
         self._sampling_seed = int(rng.integers(2**63))
         self._rng = np.random.default_rng(self._sampling_seed)
-        lost = [
-            (name, row)
-            for name in models
-            for row in parts[name].synthesizer.get_withheld().to_numpy()
-        ]
         warn_of(
-            [Withheld([f"{name}.{column}" for column in row[0]], *row[1:]) for name, row in lost]
+            [
+                Withheld([f"{name}.{column}" for column in columns], *counts)
+                for name, part in parts.items()
+                for columns, *counts in part.synthesizer.get_withheld().to_numpy()
+            ]
         )
 
     def _sample_tables(self, scale: float, sizes: dict[str, int]) -> Frames:
@@ -325,11 +290,9 @@ class TRBDMultiTableSynthesizer(HostMultiTableSynthesizer):
 
     def _sample_database(self, requests: Mapping[str, Request], scale: float) -> Database:
         """``scale`` only sizes the progress bar."""
-        parts = {n: self._parts[n] for n in self._read_schemas() if n not in self._lookups}
+        parts = self._modelled_parts
         total = round(scale * sum(self._table_sizes[name] for name in parts))
-        lookups = {
-            name: (self._read_lookup(name), own.copy()) for name, own in self._lookups.items()
-        }
+        lookups = {n: (rows, self._lookups[n].copy()) for n, rows in self._read_lookups().items()}
         with (
             HOST_LOCK,
             tqdm(total=total, desc="Sampling", unit="row", disable=not self.verbose) as bar,

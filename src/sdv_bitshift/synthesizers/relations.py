@@ -12,12 +12,14 @@ from sdv.errors import InvalidDataError, InvalidDataTypeError, SynthesizerInputE
 
 from sdv_bitshift.arrays import Ints
 from sdv_bitshift.related.arranging import Source
+from sdv_bitshift.related.context import Rows
+from sdv_bitshift.related.learning import read_lookup
 from sdv_bitshift.related.schema import MANY_PARENTS, Reference, TableSchema, choose_owner
 from sdv_bitshift.synthesizers.checks import check_table, only_table
 from sdv_bitshift.synthesizers.columns import column_specs, split_owners
 from sdv_bitshift.synthesizers.host.parts import ENTITY, ROW, Part
 from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES
-from sdv_bitshift.table.people import PLACE_SDTYPES, is_anonymised, number_owners
+from sdv_bitshift.table.people import PLACE_SDTYPES, Described, is_anonymised, number_owners
 
 Frames = dict[str, pd.DataFrame]
 _RAW = "#raw "
@@ -178,8 +180,9 @@ def read_sources(
     return sources
 
 
-def modelled(columns: Mapping[str, Mapping[str, Any]]) -> list[str]:
-    return [name for name, described in columns.items() if described["sdtype"] in MODELLED_SDTYPES]
+def lookup_rows(table: pd.DataFrame, columns: Described) -> Rows:
+    names = [name for name, own in columns.items() if own["sdtype"] in MODELLED_SDTYPES]
+    return read_lookup(table, column_specs(table[names], columns, {}, rounding=True))
 
 
 def _listed(key: str | list[str] | None) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sdv.errors import InvalidDataError, SynthesizerInputError
+from sdv.errors import SynthesizerInputError
 from sdv.metadata import Metadata
 
 from sdv_bitshift.arrays import Floats
@@ -30,9 +30,12 @@ from sdv_bitshift.synthesizers.host.parts import Part
 from sdv_bitshift.synthesizers.host.related import Frames, HostSequentialSynthesizer
 from sdv_bitshift.synthesizers.host.saving import pack, unpack
 from sdv_bitshift.synthesizers.multi_table import TRBDMultiTableSynthesizer
-
-_SEQUENCES = "#sequences"
-"""The inner table that has a row for each history."""
+from sdv_bitshift.synthesizers.sequence_tables import (
+    SEQUENCES,
+    check_histories,
+    context_of,
+    two_tables,
+)
 
 
 class TRBDSequentialSynthesizer(HostSequentialSynthesizer):
@@ -73,34 +76,19 @@ class TRBDSequentialSynthesizer(HostSequentialSynthesizer):
         ignore_rules: Iterable[str] | pd.DataFrame | None = None,
         public_columns: Iterable[str] | None = None,
     ) -> None:
-        name, columns = only_table_of(metadata)
+        name = only_table_of(metadata)[0]
         described = metadata.to_dict()["tables"][name]
-        if not (key := described.get("sequence_key")):
-            raise SynthesizerInputError(
-                "The metadata must say whose history each row is: call its set_sequence_key."
-            )
-        context = (
-            [context_columns] if isinstance(context_columns, str) else list(context_columns or [])
-        )
-        if wrong := [
-            c for c in context if c not in columns or c in (key, described.get("sequence_index"))
-        ]:
-            raise SynthesizerInputError(
-                f"'context_columns' names {wrong}, which are the sequence key, its index, or not "
-                "in the metadata."
-            )
+        context = context_of(described, context_columns)
         locales = list(locales) if isinstance(locales, tuple) else locales
         self._related = TRBDMultiTableSynthesizer(
-            _two_tables(name, described),
-            locales,
-            verbose,
-            None,
-            None,
-            epochs,
-            enable_gpu,
-            random_state,
-            max_fit_seconds,
-            learn_rules,
+            two_tables(name, described),
+            locales=locales,
+            verbose=verbose,
+            epochs=epochs,
+            enable_gpu=enable_gpu,
+            random_state=random_state,
+            max_fit_seconds=max_fit_seconds,
+            learn_rules=learn_rules,
         )
         own = {
             "enforce_min_max_values": enforce_min_max_values,
@@ -110,7 +98,7 @@ class TRBDSequentialSynthesizer(HostSequentialSynthesizer):
             name, own | {"ignore_rules": ignore_rules, "public_columns": public_columns}
         )
         part = self._related._parts[name].synthesizer
-        self._related.set_table_parameters(_SEQUENCES, {"ignore_rules": part.ignore_rules})
+        self._related.set_table_parameters(SEQUENCES, {"ignore_rules": part.ignore_rules})
         self._related._fixed = {name: context}
         super().__init__(metadata, enforce_min_max_values, enforce_rounding, locales)
         self.context_columns = context
@@ -122,7 +110,7 @@ class TRBDSequentialSynthesizer(HostSequentialSynthesizer):
         self.learn_rules = learn_rules
         self.ignore_rules = part.ignore_rules
         self.public_columns = part.public_columns
-        self._key: str = key
+        self._key: str = described["sequence_key"]
         self._columns: dict[str, Any] = {}
         """The fitted table's columns, by their names in the metadata."""
 
@@ -158,7 +146,7 @@ class TRBDSequentialSynthesizer(HostSequentialSynthesizer):
 
     def get_transformers(self, table_name: str | None = None) -> dict[str, Any]:
         """Each column's transformer. None leaves it to the model."""
-        of_key = self._related.get_transformers(_SEQUENCES)
+        of_key = self._related.get_transformers(SEQUENCES)
         return of_key | self._related.get_transformers(table_name or self._name)
 
     def update_transformers(
@@ -166,7 +154,7 @@ class TRBDSequentialSynthesizer(HostSequentialSynthesizer):
     ) -> None:
         """Use these transformers for these columns."""
         for column, transformer in column_name_to_transformer.items():
-            name = _SEQUENCES if column == self._key else table_name or self._name
+            name = SEQUENCES if column == self._key else table_name or self._name
             self._related.update_transformers(name, {column: transformer})
 
     def sample(self, *arguments: Any, **options: Any) -> Frames:
@@ -201,7 +189,7 @@ class TRBDSequentialSynthesizer(HostSequentialSynthesizer):
         table = self._read(histories)
         if missing := [name for name in self._columns if name not in table]:
             raise SynthesizerInputError(f"The histories lack the columns {missing}.")
-        self._check_histories(table, self._context)
+        check_histories(table, self._key, self._context)
         with as_invalid_data():
             cells = self._part.read(table)
         history, timeline = pd.factorize(table[self._key])[0], self._table_model.timeline
@@ -226,7 +214,7 @@ class TRBDSequentialSynthesizer(HostSequentialSynthesizer):
 
     def get_learned_rules(self) -> pd.DataFrame:
         """The links and rules that every history keeps, as ``TRBDSynthesizer`` lists them."""
-        frames = [self._related.get_learned_rules(name) for name in (_SEQUENCES, self._name)]
+        frames = [self._related.get_learned_rules(name) for name in (SEQUENCES, self._name)]
         return pd.concat([own for own in frames if len(own)] or frames[:1], ignore_index=True)
 
     def get_withheld(self) -> pd.DataFrame:
@@ -277,23 +265,8 @@ class TRBDSequentialSynthesizer(HostSequentialSynthesizer):
     def _split(self, data: Tables) -> Frames:
         table = only_table(data, self._name)
         check_table(table)
-        self._check_histories(table, self.context_columns)
-        return {_SEQUENCES: table[[self._key]].drop_duplicates(), self._name: table}
-
-    def _check_histories(self, table: pd.DataFrame, fixed: list[str]) -> None:
-        if self._key not in table or table[self._key].hasnans:
-            raise InvalidDataError([f"Every row needs its sequence key, {self._key!r}."])
-        history = pd.factorize(table[self._key])[0]
-        counts = (
-            table[[name for name in fixed if name in table]].groupby(history).nunique(dropna=False)
-        )
-        changing = (counts > 1).sum()
-        if problems := [
-            f"Context column {n!r} changes within {k:,} sequences."
-            for n, k in changing.items()
-            if k
-        ]:
-            raise InvalidDataError(problems)
+        check_histories(table, self._key, self.context_columns)
+        return {SEQUENCES: table[[self._key]].drop_duplicates(), self._name: table}
 
     def _read(self, data: Tables) -> pd.DataFrame:
         table = only_table(data, self._name).reset_index(drop=True)
@@ -315,27 +288,12 @@ class TRBDSequentialSynthesizer(HostSequentialSynthesizer):
         model, related = self._table_model, self._related
         given = {model.fixed_name(name): own for name, own in cells.items() if name in model.fixed}
         if length is not None and not past:
-            given |= model.given_count(related._parts[_SEQUENCES].model, length, len(known))
+            given |= model.given_count(related._parts[SEQUENCES].model, length, len(known))
         requests = {
-            _SEQUENCES: Request(n_rows=len(known), given=given),
+            SEQUENCES: Request(n_rows=len(known), given=given),
             self._name: Request(length=length, past=past),
         }
-        database = related._sample_database(requests, len(known) / related._table_sizes[_SEQUENCES])
+        database = related._sample_database(requests, len(known) / related._table_sizes[SEQUENCES])
         rows, history = database.frames[self._name], database.tables[self._name].histories.of_row
         rows = rows.assign(**known.take(history).reset_index(drop=True))
         return {self._name: rows[list(self._columns)].rename(columns=self._columns)}
-
-
-def _two_tables(name: str, described: dict[str, Any]) -> Metadata:
-    key, columns = described["sequence_key"], described["columns"]
-    rows = described | {"columns": columns | {key: {"sdtype": columns[key]["sdtype"]}}}
-    sequences = {"columns": {key: columns[key]}, "primary_key": key}
-    link = {
-        "parent_table_name": _SEQUENCES,
-        "parent_primary_key": key,
-        "child_table_name": name,
-        "child_foreign_key": key,
-    }
-    return Metadata.load_from_dict(
-        {"tables": {_SEQUENCES: sequences, name: rows}, "relationships": [link]}
-    )

@@ -16,8 +16,8 @@ from sdv_bitshift.table.rules.terms import Term
 
 _LEAST_TIES = 0.03
 """Of the rows, beyond chance. Fewer are not worth a field."""
-_LEAST_GAIN = 0.7
-"""Nats a row, as for any near formula."""
+_LEAST_GAIN = 0.3
+"""Nats a row. Less than for other formulas: only a difference keeps a history's typical steps."""
 _LEAST_CHANGES = 20
 """Chance puts so many changes all in one direction once in half a million columns."""
 
@@ -29,8 +29,14 @@ class Context:
     """Those that formulas and rules may name. The others only inform the network."""
     earlier: list[tuple[int, int]] = field(default_factory=list)
     """Pairs of a context column and a drawn one, of which it holds an earlier value."""
+    memories: dict[int, int] = field(default_factory=dict)
+    """For each context column that sums up earlier rows, the drawn column that it is about."""
     leading: list[int] = field(default_factory=list)
     """Drawn columns that no formula may give, since their own distribution must be exact."""
+
+    def foreign_to(self, column: int) -> set[int]:
+        """Other columns' memories. A near formula in them drifts away from the row's own bounds."""
+        return {memory for memory, about in self.memories.items() if about != column}
 
 
 def find_trends(evidence: Evidence, context: Context) -> list[Order]:
@@ -72,6 +78,12 @@ def find_persistence(
             relations.append(Relation(formula, True, _LEAST_TIES))
             tied[column] = tied.get(column, np.False_) | (old == new)
     return relations
+
+
+def find_walks(evidence: Evidence, formats: list[Format], context: Context) -> set[int]:
+    """The numbers that stay near their earlier value, which a link's classes would blur."""
+    relations = find_persistence(evidence, formats, context, set(evidence.quantities))
+    return {relation.formula.columns[-1] for relation in relations if not relation.is_tie}
 
 
 def _gain(old: Floats, new: Floats, step: float) -> float:

@@ -8,12 +8,12 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from sdv_bitshift.arrays import Ints
-from sdv_bitshift.table.codes import find_indices, join_all
+from sdv_bitshift.table.codes import find_indices, join, join_all, sorted_codes
 from sdv_bitshift.table.context import Context
 from sdv_bitshift.table.counts import RealRows, Tally
 from sdv_bitshift.table.deriving import Deriver
 from sdv_bitshift.table.fields.category_codec import CategoryCodec
-from sdv_bitshift.table.fields.codec import MAX_CLASSES, Codec
+from sdv_bitshift.table.fields.codec import MAX_CLASSES, Codec, class_codes
 from sdv_bitshift.table.fields.field import Column, Combination, Field
 from sdv_bitshift.table.fields.grids import round_units
 from sdv_bitshift.table.fields.number_codec import NumberCodec
@@ -26,8 +26,9 @@ from sdv_bitshift.table.rules.discovery import Findings, discover
 from sdv_bitshift.table.rules.links import Link, combination_weights
 from sdv_bitshift.table.withholding import Withheld, reassign
 
-_CONTEXT_BINS = 16
-"""A column that is never drawn needs classes only for its ramps and its absent pairs."""
+_CONTEXT_BINS, _CONTEXT_SPIKE_SHARE = 24, 0.1
+"""A column that is never drawn needs classes only for its ramps and its absent pairs. A code for
+each of its values would let the network tell single histories apart."""
 
 
 def learn_layout(
@@ -67,15 +68,16 @@ def lay_out(
     columns = list(zip(tallies, summaries, strict=True))
     n_drawn = len(names) - len(context.columns)
     n_bins = int(np.clip(min((len(real) / 400) ** 1.2, 1_000 / n_drawn), 2, 64))
-    bins = [
-        min(n_bins, _CONTEXT_BINS) if c in context.columns else n_bins for c in range(len(names))
-    ]
-    codecs: list[Codec] = [
-        NumberCodec.learn(tally, bins[c], round_units(formats[c].measure))
-        if is_number[c]
-        else _category_codec(c, columns)
-        for c, tally in enumerate(tallies)
-    ]
+
+    def codec_of(column: int) -> Codec:
+        tally, units = tallies[column], round_units(formats[column].measure)
+        if not is_number[column]:
+            return _category_codec(column, columns)
+        if column in context.columns:
+            return NumberCodec.learn(tally, min(n_bins, _CONTEXT_BINS), units, _CONTEXT_SPIKE_SHARE)
+        return NumberCodec.learn(tally, n_bins, units)
+
+    codecs = list(map(codec_of, range(len(names))))
     plain = list(map(Column, codecs, names, formats, strict=True))
     deriver = Deriver(plain, replace(real, tallies=tallies), n_bins, rng)
     for relation in found.relations:
@@ -89,7 +91,8 @@ def lay_out(
     tallies = deriver.tallies
     for link, indices in found.links:
         tallies.append(Tally.of(indices + 1, np.arange(-1.0, indices.max() + 1), identities, rng))
-        fields.append(Combination(_link_codec(link, tallies[-1], columns, codecs), link))
+        codec = _link_codec(link, tallies[-1], columns, codecs)
+        fields.append(Combination(_pure(codec, link) if context.earlier else codec, link))
         if n_rows := int((indices < 0).sum()):
             lost = join_all([real.tallies[c].codes[indices < 0] for c in link.columns]).max() + 1
             linked = [names[column] for column in link.columns]
@@ -105,6 +108,16 @@ def _category_codec(column: int, columns: list[tuple[Tally, csr_array]]) -> Cate
         no_traits = np.zeros((len(tally.values), 0), dtype=np.float32)
         profiles = learn_profiles(tally.codes, tally.identities, others, no_traits)
     return CategoryCodec.learn(tally.values, tally.rows, tally.identities, profiles)
+
+
+def _pure(codec: CategoryCodec, link: Link) -> CategoryCodec:
+    """With one value of the coarsest column in each class, so that a history can keep it."""
+    coarsest = min(range(len(link.columns)), key=link.n_values)
+    classes = join(codec.class_of_value, sorted_codes(link.combinations[coarsest])[0])
+    if not codec.profiles.size or classes.max() >= 2 * MAX_CLASSES:
+        return codec
+    rows = np.bincount(classes, codec.weights)
+    return replace(codec, codes=class_codes(rows * 0, rows.sum()), class_of_value=classes)
 
 
 def _link_codec(

@@ -49,10 +49,13 @@ class NumberCodec(Codec, kind="number codec"):
     """``(n_pieces, n_grids)``."""
 
     @classmethod
-    def learn(cls, tally: Tally, n_bins: int, units: list[float]) -> Self:
-        """``units`` are the steps that may be round in this field, the finest first."""
+    def learn(cls, tally: Tally, n_bins: int, units: list[float], least_spike: float = 0) -> Self:
+        """``units`` are the steps that may be round in this field, the finest first.
+
+        A value needs the share ``least_spike`` of the rows to get a class of its own.
+        """
         lows, highs, weights, grids, shares = find_pieces(tally, units)
-        classes = _classes(lows, highs, weights, n_bins)
+        classes = _classes(lows, highs, weights, n_bins, least_spike)
         n_missing, middles = int(tally.rows[np.isnan(tally.values)].sum()), (lows + highs) / 2
         is_spike = _spikes(lows, highs, classes, n_missing)
         rows = np.pad(np.append(weights, n_missing)[is_spike], (1, 0)).astype(np.float64)
@@ -207,7 +210,7 @@ def _spikes(lows: Floats, highs: Floats, class_of_piece: Ints, n_missing: int) -
     return np.append(is_alone & (lows == highs), n_missing > 0)
 
 
-def _classes(lows: Floats, highs: Floats, weights: Floats, n_bins: int) -> Ints:
+def _classes(lows: Floats, highs: Floats, weights: Floats, n_bins: int, least_spike: float) -> Ints:
     """Bins of about equal weight, around the spikes, which are classes of their own.
 
     No bin spans a gap between clusters, so that other columns can tell which one a row is in.
@@ -217,7 +220,7 @@ def _classes(lows: Floats, highs: Floats, weights: Floats, n_bins: int) -> Ints:
         well_filled(total), max(total / 50, min(total / 12, 4 * MIN_IDENTITIES), 2 * MIN_IDENTITIES)
     )
     least = least if len(weights) <= MAX_CLASSES else max(least, total / MAX_CLASSES)
-    is_spike = (lows == highs) & (weights >= least)
+    is_spike = (lows == highs) & (weights >= max(least, least_spike * total))
     bins = ((weights.cumsum() - weights / 2) / weights.sum() * n_bins).astype(np.int64)
     widths = highs - lows
     is_gap = (lows[1:] - highs[:-1] > widths[1:] + widths[:-1]) & (widths[1:] * widths[:-1] > 0)

@@ -64,12 +64,14 @@ class Arithmetic:
         values = self._candidates.values
         return [*self._search.exact({c for c in values if len(values[c]) <= FEW_VALUES} & unlinked)]
 
-    def inexact(self, unlinked: set[int]) -> tuple[list[Rule], list[Relation]]:
+    def inexact(
+        self, unlinked: set[int], barred: Callable[[int], set[int]]
+    ) -> tuple[list[Rule], list[Relation]]:
         """Ties and near formulas, and the rules that they imply."""
         candidates, subgroups = self._candidates, Subgroups(self._evidence, self._spell)
         rules: list[Rule] = []
         groups = list(subgroups.rows(candidates.cells.shape[1]))
-        relations = self._search.inexact(unlinked & self._evidence.quantities, groups)
+        relations = self._search.inexact(unlinked & self._evidence.quantities, groups, barred)
         for relation in relations:
             formula = relation.formula
             residuals = formula.residuals(candidates.cells[formula.columns])

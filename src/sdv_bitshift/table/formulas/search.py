@@ -59,6 +59,7 @@ class FormulaSearch:
         self._children: dict[int, set[int]] = {}
         self._converted: set[int] = set()
         self._refused: list[set[int]] = []
+        self._barred: Callable[[int], set[int]] = lambda column: set()
         self.solved: set[int] = set()
         """The columns that an exact rule gives."""
 
@@ -94,8 +95,14 @@ class FormulaSearch:
                     self._converted.update([column] * _is_conversion(formula))
         return found
 
-    def inexact(self, columns: Collection[int], groups: list[Flags]) -> list[Relation]:
-        """The greatest gains first. ``groups`` are rows that may have formulas of their own."""
+    def inexact(
+        self, columns: Collection[int], groups: list[Flags], barred: Callable[[int], set[int]]
+    ) -> list[Relation]:
+        """The greatest gains first. ``groups`` are rows that may have formulas of their own.
+
+        ``barred`` gives the columns that a column's near formula must not name.
+        """
+        self._barred = barred
         values = self._candidates.values
         columns = [c for c in reversed(self._candidates.columns) if c in columns]
         columns = [c for c in columns if c not in self.solved and len(values[c]) > FEW_VALUES]
@@ -144,6 +151,7 @@ class FormulaSearch:
             formula, match = matches.pop(int(np.argmax(gains)))
             offer.append(Relation(formula, True, max(gains)))
             rows = rows & ~match
+        banned |= self._barred(column)
         formulas = [
             *candidates.sums(column, banned, rows),
             *candidates.in_logs(column, banned, rows),
@@ -164,7 +172,7 @@ class FormulaSearch:
         rows = ~np.isin(self._cells[column], near.spikes) & ~np.isnan(self._cells[column])
         for tie in ties:
             rows &= self._residuals(tie.formula) != 0
-        banned = self._descendants(column) | self._converted
+        banned = self._descendants(column) | self._converted | self._barred(column)
         for formula in self._candidates.curved(near.formula, banned, rows):
             if (
                 gain := self._near_gain(formula, rows)

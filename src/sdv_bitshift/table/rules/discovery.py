@@ -9,7 +9,7 @@ import numpy as np
 
 from sdv_bitshift.arrays import Flags, Ints
 from sdv_bitshift.table.codes import join_all
-from sdv_bitshift.table.context import Context, find_persistence, find_trends
+from sdv_bitshift.table.context import Context, find_persistence, find_trends, find_walks
 from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.formats.format import Format
 from sdv_bitshift.table.formulas.arithmetic import Arithmetic
@@ -72,7 +72,8 @@ def discover(
     arithmetic.solved.update(context.columns, context.leading)
     # What arithmetic gives is not linked, since a link can only repeat common combinations.
     rules = arithmetic.of_measurements()
-    drawn, loops = LinkSearch(evidence, [c for c in varying if c not in arithmetic.solved]).run()
+    unlinked = arithmetic.solved | find_walks(evidence, formats, context)
+    drawn, loops = LinkSearch(evidence, [c for c in varying if c not in unlinked]).run()
     free = set(varying).difference(*drawn)
     of_few = arithmetic.of_few_values(free)
     drawn += _coarse_groups(evidence, of_few, free)
@@ -91,9 +92,12 @@ def discover(
     drawn = [group for group in drawn if len(group) > 1]
     once = {rule.name(names): rule for rule in determined}.values()
     kept = [rule for rule in once if any(_is_within(rule, group) for group in drawn)]
-    more, relations = arithmetic.inexact(set(varying).difference(*drawn))
-    followers = arithmetic.solved.union(*drawn, (r.formula.columns[-1] for r in relations))
-    relations += find_persistence(evidence, formats, context, set(varying) - followers)
+    more, relations = arithmetic.inexact(set(varying).difference(*drawn), context.foreign_to)
+    near = [relation.formula.columns[-1] for relation in relations if not relation.is_tie]
+    ties = [relation.formula.columns for relation in relations if relation.is_tie]
+    unexplained = set(varying).difference(arithmetic.solved, near, *drawn)
+    persistent = find_persistence(evidence, formats, context, unexplained)
+    relations += [own for own in persistent if not (own.is_tie and own.formula.columns in ties)]
     checks: list[Rule] = [*find_trends(evidence, context)]
     trends, named = [rule.columns for rule in checks], varying + context.sources
     for measure in sorted(set(measures.values())):

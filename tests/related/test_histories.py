@@ -1,0 +1,51 @@
+"""The walk along histories, and the matching of rows to parents. Neither needs a network."""
+
+import numpy as np
+
+from sdv_bitshift.related.histories import MEMORIES, Histories, walk
+from sdv_bitshift.related.matching import Side, assign
+
+
+def test_a_row_remembers_only_its_own_history():
+    cells, seen = np.array([[1.0, 4, np.nan, 4, 9, 7]]), {}
+
+    def step(rows, memory):
+        seen.update(zip(rows, memory[:, 0].T.copy(), strict=True))
+        return cells[:, rows]
+
+    np.testing.assert_array_equal(walk(Histories(np.array([5, 0, 1])), 1, step), cells)
+    assert np.isnan([seen[0], seen[5]]).all()
+    assert dict(zip(MEMORIES, seen[4], strict=True)) == {
+        "previous": 4,
+        "other": 1,
+        "change": 0,
+        "mean": 3,
+        "volatility": 1.5,
+        "stability": 0.5,
+        "was_missing": 0,
+    }
+
+
+def test_one_vast_history_takes_few_steps_and_its_total_still_grows():
+    histories, sizes = Histories(np.array([3, 100_000])), []
+
+    def step(rows, memory):
+        sizes.append(len(rows))
+        return np.nan_to_num(memory[0]) + 1
+
+    totals = walk(histories, 1, step, histories.cuts(64), cumulative=[0])
+    np.testing.assert_array_equal(totals[0], histories.place + 1)
+    assert len(sizes) == 128
+
+
+def test_rows_get_parents_of_their_group_and_fill_their_room():
+    rng = np.random.default_rng(0)
+    room, groups = rng.integers(0, 30, 200), rng.integers(0, 4, 200)
+    wanted = rng.permutation(groups.repeat(room))
+    rows, parents = (
+        Side(wanted * 0, wanted, np.ones(len(wanted))),
+        Side(room * 0, groups, room * 1.0),
+    )
+    chosen = assign(rows, parents, 0.0, rng)
+    np.testing.assert_array_equal(groups[chosen], wanted)
+    np.testing.assert_array_equal(np.bincount(chosen, minlength=200), room)
