@@ -1,7 +1,6 @@
 """How well PrivacyReport tells leaks from clean rows: the figures of docs/evaluation.md."""
 
 import argparse
-import json
 import resource
 import subprocess
 import time
@@ -27,6 +26,7 @@ TABLES = {
     "churn": ("modeldata", "mlc_churn", "account_length", "area_code"),
 }
 PLANTED_SHARE = 0.02
+LEAKED_SHARES = (0, PLANTED_SHARE, 0.2, 0.5, 1)
 
 
 def load(name: str, seed: int = 0) -> tuple[pd.DataFrame, Metadata]:
@@ -92,20 +92,23 @@ def against_anonymeter(arguments: argparse.Namespace) -> None:
         (table, metadata), secret = load(name), TABLES[name][3]
         cut = len(table) // 3
         real, unseen, holdout = table[:cut], table[cut : 2 * cut], table[2 * cut : 3 * cut]
-        for share in (0, PLANTED_SHARE, 0.2, 0.5, 1):
-            rows = planted(unseen, real, TABLES[name][2], share)
+        samples = {s: planted(unseen, real, TABLES[name][2], s) for s in LEAKED_SHARES}
+        with TemporaryDirectory() as folder:
+            for label, rows in {"real": real, "holdout": holdout, **samples}.items():
+                rows.to_parquet(Path(folder, str(label)), index=False)
+            script = Path(__file__).with_name("anonymeter_risks.py")
+            command = [arguments.python, script, folder, secret, *map(str, samples)]
+            printed = subprocess.check_output(command, text=True).splitlines()
+        for (share, rows), theirs in zip(samples.items(), printed, strict=True):
             report = judge(real, rows, metadata, holdout)
             ours = report.get_properties().set_index("Property")["Risk"].round(3).to_dict()
             guess = report.get_details("Inference").set_index("Attack").loc[secret]
             # Anonymeter divides a risk by what the control leaves to be gained.
             ours["Inference"] = round(float(guess["Risk"] / (1 - guess["Control"])), 3)
-            with TemporaryDirectory() as folder:
-                for role, part in {"ori": real, "syn": rows, "control": holdout}.items():
-                    part.to_parquet(Path(folder, role), index=False)
-                script = Path(__file__).with_name("anonymeter_risks.py")
-                printed = subprocess.check_output([arguments.python, script, folder, secret])
-            theirs = json.loads(printed.splitlines()[-1])
-            print(f"{name}, {share:.0%}: {report.get_verdict()} {ours} {theirs}", flush=True)
+            print(
+                f"{name}, {share:.0%}: {report.get_verdict()} {ours}\n  Anonymeter: {theirs}",
+                flush=True,
+            )
 
 
 def scale(arguments: argparse.Namespace) -> None:

@@ -12,7 +12,7 @@ metadata = detect_metadata({"flights": flights})
 synthesizer = TRBDSynthesizer(metadata, verbose=True, random_state=0)
 synthesizer.fit({"flights": flights})
 print(synthesizer.get_learned_rules()[["Rule", "Exceptions"]].to_string(index=False), "\n")
-print(synthesizer.sample(100_000)["flights"].head(10).to_string(index=False), "\n")
+print(synthesizer.sample(10_000)["flights"].head(10).to_string(index=False), "\n")
 
 # Fewer rows and a time limit keep this short. The notes say how far CTGAN and TVAE got.
 some = flights.sample(4_000, random_state=0)

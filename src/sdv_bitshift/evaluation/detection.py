@@ -70,7 +70,11 @@ class Detector:
         if auroc < 0.5 + _CLEAR_ERRORS * error:
             return Detection(auroc, [])
         losses = self._importances(model, test, is_real[is_test])
-        telling = np.argsort(-losses, kind="stable")[:_MAX_GIVEAWAYS]
+        # A relation among several columns is a clue of each of them, and is named once.
+        ranked = pd.Series([(clue.kind, frozenset(clue.columns)) for clue in clues])
+        telling = (
+            ranked[np.argsort(-losses, kind="stable")].drop_duplicates().index[:_MAX_GIVEAWAYS]
+        )
         return Detection(
             auroc, [clues[i] for i in telling if losses[i] > _LEAST_SHARE * max(losses)]
         )
