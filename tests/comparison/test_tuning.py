@@ -1,6 +1,5 @@
-import gc
-
 import pandas as pd
+import psutil
 import pytest
 import torch
 from tables import customers, describe
@@ -27,7 +26,6 @@ def run(**options):
     )
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_a_search_resumes_and_returns_the_best_fitted(tmp_path):
     storage = f"sqlite:///{tmp_path}/study.db"
     first = run(n_trials=2, storage=storage).study.trials
@@ -40,8 +38,7 @@ def test_a_search_resumes_and_returns_the_best_fitted(tmp_path):
     assert len(best.sample(5)["t"]) == 5
     with pytest.raises(ValueError, match="other data"):
         tune(TABLE[1:], METADATA, "plan", storage=storage)
-    del best, study
-    gc.collect()  # Optuna leaves its connections open, which would warn in a later test.
+    assert not [file for file in psutil.Process().open_files() if file.path.endswith("study.db")]
 
 
 def test_a_setting_that_memorises_is_never_picked(monkeypatch):

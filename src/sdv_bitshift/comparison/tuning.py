@@ -194,7 +194,12 @@ class _Search(NamedTuple):
             raise ModuleNotFoundError(
                 "Tuning needs the 'tune' extra, or: pip install optuna"
             ) from error
-        options = {"storage": self.storage, "study_name": self.name, "load_if_exists": True}
+        storage = self.storage
+        if isinstance(storage, str) and storage != "sqlite://" and ":memory:" not in storage:
+            # Optuna never closes its pool of connections, and the study outlives this call.
+            unpooled = {"poolclass": import_module("sqlalchemy.pool").NullPool}
+            storage = optuna.storages.RDBStorage(storage, engine_kwargs=unpooled)
+        options = {"storage": storage, "study_name": self.name, "load_if_exists": True}
         study = optuna.create_study(direction="maximize", **options)
         if study.user_attrs.get("subject", subject) != subject:
             raise ValueError(
