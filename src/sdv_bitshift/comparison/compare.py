@@ -94,7 +94,7 @@ def compare(
         split = Split(tables, schema.read(holdout), "the rows given for that")
     else:
         raise ValueError("With your own 'holdout', there is nothing to split by a column.")
-    runs = {label: Run(schema.read(rows)) for label, rows in (synthetic or {}).items()}
+    runs = {str(label): Run(schema.read(rows)) for label, rows in (synthetic or {}).items()}
 
     def views_of(runs: Iterable[Run]) -> Views:
         samples = [run.tables for run in runs if run.tables is not None]

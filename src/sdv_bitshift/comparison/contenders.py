@@ -51,7 +51,7 @@ def build_contenders(
         return found(own, **{key: value for key, value in offered.items() if key in accepted})
 
     if isinstance(synthesizers, Mapping):
-        return {label: build(entry) for label, entry in synthesizers.items()}
+        return {str(label): build(entry) for label, entry in synthesizers.items()}
     contenders, seen = {}, Counter[str]()
     for synthesizer in map(build, synthesizers):
         label = type(synthesizer).__name__.removesuffix("Synthesizer")

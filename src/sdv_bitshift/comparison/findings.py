@@ -50,10 +50,11 @@ def _answers(scores: pd.DataFrame, target: str | None) -> Iterator[str]:
             f"A model of {target!r} that learns from the rows of {label} keeps {utility:.0%} of "
             f"what real rows teach it{most}."
         )
-        if pd.notna(overlap):
+        usual = scores.loc[REAL, "Estimate Overlap"]
+        if pd.notna(overlap + usual):
             sentence += (
                 f" A regression's intervals overlap the real ones by {overlap:.0%}, where "
-                f"held-out real rows give {scores.loc[REAL, 'Estimate Overlap']:.0%}."
+                f"held-out real rows give {usual:.0%}."
             )
         yield sentence
 
@@ -64,10 +65,11 @@ def _privacy(scores: pd.DataFrame, cards: dict[str, Card]) -> Iterator[str]:
 
     for label in labels("fail"):
         yield f"The rows of {label} fail the privacy attacks. {cards[label].leaks[0]}"
-    if unsure := labels("unsure"):
-        doubts = dict.fromkeys(doubt for label in unsure for doubt in cards[label].doubts)
-        yield " ".join(
-            [f"The privacy attacks are unsure of the rows of {listed(unsure)}.", *doubts]
-        )
-    if passed := labels("pass"):
-        yield f"The rows of {listed(passed)} pass the privacy attacks. A pass is no guarantee."
+    outcomes = {
+        "unsure": "The privacy attacks are unsure of the rows of {}.",
+        "pass": "The rows of {} pass the privacy attacks. A pass is no guarantee.",
+    }
+    for verdict, sentence in outcomes.items():
+        if found := labels(verdict):
+            doubts = dict.fromkeys(doubt for label in found for doubt in cards[label].doubts)
+            yield " ".join([sentence.format(listed(found)), *doubts])

@@ -11,6 +11,9 @@ from sdv_bitshift.evaluation.privacy.population import find_entity
 from sdv_bitshift.table.formats.reading import naming_column, read_quantities
 from sdv_bitshift.table.people import People, number_owners
 
+_MIN_GROUPS = 100
+"""A quarter of fewer identities, such as shops, would be unlike the rest by chance."""
+
 
 class Split(NamedTuple):
     real: Frames
@@ -87,7 +90,8 @@ def _held_out(
         raise ValueError("Give 'time_column' or 'group_column', not both.")
     if time_column is None and group_column is None:
         # With one person's rows on both sides, a leak about that person would have no control.
-        group_column = find_entity(People(table.reset_index(drop=True), columns), columns)
+        entity = find_entity(People(table.reset_index(drop=True), columns), columns)
+        group_column = entity if entity and table[entity].nunique() >= _MIN_GROUPS else None
     name = group_column if time_column is None else time_column
     if name is not None and name not in columns:
         raise ValueError(f"Cannot split by {name!r}. Choose from the columns {list(columns)}.")
