@@ -67,7 +67,10 @@ class Proposal:
 
     def open_rows(self, field: int) -> Ints:
         """The rows in which the field is drawn, and not solved."""
-        return np.flatnonzero(np.isnan(self.cells[field]))
+        is_open, derived = np.isnan(self.cells[field]), self._layout.derived.get(field)
+        if derived and self.known.issuperset(derived.equation.columns[1:-1]):
+            is_open &= ~derived.is_undefined(self.cells[derived.equation.columns])
+        return np.flatnonzero(is_open)
 
     def distributions(self, field: int, rows: Ints) -> Iterator[Distribution]:
         is_all = len(rows) == len(self._hidden)
@@ -87,8 +90,8 @@ class Proposal:
             self.cells[field] = layout.derive(field, self.cells)
             return self._reveal([field])
         fresh = [f for f in self._conditionals.plan.revealed_with(field) if f not in self.known]
-        is_open, is_link = np.isnan(self.cells[field]), field in layout.combinations
-        is_settled = np.ones(len(self.valid), dtype=bool)
+        is_link, is_settled = field in layout.combinations, np.ones(len(self.valid), dtype=bool)
+        is_open = np.bincount(self.open_rows(field), minlength=len(self.valid)) > 0
 
         def attempt(rows: Ints, number: int) -> Flags:
             if is_link:

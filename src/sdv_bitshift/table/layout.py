@@ -146,8 +146,8 @@ class Layout(Saved, kind="layout"):
         return own
 
     def solved_rows(self, cells_of: Callable[[list[int]], Floats]) -> dict[int, Flags]:
-        """For each column that an equation gives, the rows in which it needs no draw."""
-        solved: dict[int, Flags] = {}
+        """The rows that need no draw: where an equation gives a column, or has no residual."""
+        solved = {f: d.is_undefined(cells_of(d.equation.columns)) for f, d in self.derived.items()}
         for equation in self.equations:
             if self.solves(equation, column := equation.columns[-1]):
                 cells = equation.solve(cells_of(equation.columns), len(equation.columns) - 1)

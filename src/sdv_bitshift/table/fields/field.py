@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sdv_bitshift.arrays import Features, Floats
+from sdv_bitshift.arrays import Features, Flags, Floats
 from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.table.fields.category_codec import CategoryCodec
 from sdv_bitshift.table.fields.codec import Codec
@@ -69,6 +69,10 @@ class Derived(Field, ABC):
         """The columns that it is derived from."""
         return [self.column]
 
+    def is_undefined(self, cells: Floats) -> Flags:
+        """Where the equation's sources leave it no value, whatever its column is."""
+        return np.zeros(cells.shape[1], dtype=bool)
+
     def reach(self, residuals: Floats, cells: Floats) -> Floats:
         """How far solved ``cells`` may move to become values that their column has, or NaN."""
         return np.full(len(cells), np.nan)
@@ -91,6 +95,10 @@ class Residual(Derived, kind="residual"):
 
     def inputs(self) -> list[int]:
         return self.equation.columns[1:]
+
+    def is_undefined(self, cells: Floats) -> Flags:
+        known = dict(zip(self.equation.columns, [np.zeros(cells.shape[1]), *cells[1:]], strict=True))
+        return np.isnan(self.equation.value(known))
 
     def yields_to(self, earlier: Derived) -> bool:
         return earlier.column == self.column

@@ -14,6 +14,8 @@ _PRIOR_IDENTITIES = 10
 _CLOCK_UNITS_PER_MINUTE = {"date": 1 / 1_440, "time of day": 1.0}
 _TOLERANCE = 1e-4
 """Of a step, for the rounding of floats."""
+_RELATIVE_TOLERANCE = 1e-9
+"""Of a value. Where a column spans many magnitudes, its small values are not the site 0."""
 
 
 def round_units(measure: str | None) -> list[float]:
@@ -30,10 +32,17 @@ def finest_step(values: Floats, units: list[float]) -> float:
     for unit in units[::-1]:
         parts = (values[:100], values) if 1e-10 * size < unit <= size else ()
         if parts and all(
-            np.abs(p - (p / unit).round() * unit).max() <= 1e-12 * size for p in parts
+            _are_multiples(p, unit, size) for p in parts
         ):
             return unit
     return 0.0
+
+
+def _are_multiples(values: Floats, unit: float, size: float) -> bool:
+    """But for the noise that arithmetic on numbers of this ``size`` leaves."""
+    multiples = (values / unit).round()
+    is_near = np.abs(values - multiples * unit).max() <= 1e-12 * size
+    return bool(is_near and np.count_nonzero(multiples == 0) <= max(3, len(values) / 20))
 
 
 def find_grids(values: Floats, identities: Floats, units: list[float]) -> Floats:
@@ -83,14 +92,15 @@ def grid_shares(grids: Floats, values: Floats, identities: Floats, intervals: np
 def sites(grids: Floats, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
     """The number of the first site of a grid from ``lows`` to ``highs``, and how many there are."""
     steps, offsets = np.where(grids[..., 0] > 0, grids[..., 0], np.nan), grids[..., 1]
-    first = np.ceil((lows - offsets) / steps - _TOLERANCE)
-    return first, (np.floor((highs - offsets) / steps + _TOLERANCE) - first + 1).clip(min=0)
+    slack = np.minimum(_TOLERANCE * steps, _RELATIVE_TOLERANCE * np.maximum(-lows, highs))
+    first = np.ceil((lows - slack - offsets) / steps)
+    return first, (np.floor((highs + slack - offsets) / steps) - first + 1).clip(min=0)
 
 
 def is_on(values: Floats, step: float, offset: float, finest: float = 0.0) -> Flags:
     """A site that the column's decimals cannot spell is rounded to the ``finest`` step."""
     misses = np.abs(values - offset - ((values - offset) / step).round() * step)
-    return misses <= max(0.51 * finest, 1e-9 * step)
+    return misses <= np.maximum(0.51 * finest, _RELATIVE_TOLERANCE * np.minimum(step, abs(values)))
 
 
 def _size(values: Floats, grid: tuple[float, float], finest: float) -> Floats:

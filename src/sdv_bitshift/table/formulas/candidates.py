@@ -127,11 +127,16 @@ class Candidates:
             return replace(formula, tolerance=1e-9)
         relative = 1e-13 if step else _FLOAT32_ERROR
         # A little over half a step, for factors that are only estimates.
-        tolerance = 0.52 * step or relative * float(self.values[column].std())
+        tolerance = 0.52 * step or relative * self.spread(column)
         period = self._period(target)
         slack = (tolerance + relative * float(np.abs(self.values[column]).mean())) / 30
         formula.constant *= abs(formula.constant) > slack
         return replace(formula, tolerance=tolerance, relative_tolerance=relative, period=period)
+
+    def spread(self, column: int) -> float:
+        """What rounding errors are measured by. A few huge values do not excuse the small ones."""
+        values = self.values[column]
+        return float(min(values.std(), 100 * np.quantile(np.abs(values[values != 0]), 0.1)))
 
     def date_parts(self, column: int) -> list[Term]:
         parts = _DATE_PARTS + _TIME_PARTS * (self.steps[column] < 1)

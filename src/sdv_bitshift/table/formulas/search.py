@@ -292,7 +292,7 @@ class FormulaSearch:
         return tally.values[is_spike]
 
     def _step(self, column: int) -> float:
-        return self._candidates.steps[column] or 1e-6 * float(self._candidates.values[column].std())
+        return self._candidates.steps[column] or 1e-6 * self._candidates.spread(column)
 
     def _cost(self, formula: Formula) -> float:
         """Rows of one identity are no fresh evidence, so they make each term dearer."""

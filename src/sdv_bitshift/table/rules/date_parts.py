@@ -10,7 +10,8 @@ from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.rules.rule import ANYTHING, Bounds, Rule, unless_missing
 from sdv_bitshift.table.rules.terms import FUNCTIONS, MINUTES_PER_DAY
 
-PERIODS = {"month": 365.0, "day": 30.0, "weekday": 7.0, "time": 1.0}
+_YEAR = 365.25
+PERIODS = {"month": _YEAR, "day": 30.0, "weekday": 7.0, "time": 1.0}
 """The days after which each part comes round again."""
 _MIN_PERIODS = 2.5
 """Over a shorter span, the date's own classes show the part."""
@@ -45,10 +46,18 @@ class Calendar(Rule, kind="calendar"):
         drawn, dates = dict(zip(self.parts, cells, strict=False)), np.nan_to_num(cells[-1])
         times = drawn.pop("time", dates % 1 * MINUTES_PER_DAY) / MINUTES_PER_DAY
         days = (dates - times).round()
+        if "month" in drawn:
+            days = self._in_month(np.nan_to_num(drawn["month"]), days)
         if drawn:
             days = self._nearest(_keys(list(drawn.values())), days)
         moved = np.where(np.isnan(cells[-1]), np.nan, days + times)
         return unless_missing((moved, moved), moved)
+
+    def _in_month(self, months: Floats, days: Floats) -> Floats:
+        """Moved by whole months. The nearest day of another month is its first or its last."""
+        ahead = (months - FUNCTIONS["month"](days) + 6) % 12 - 6
+        moved = days + ahead * _YEAR / 12
+        return (moved + _YEAR * ((moved < self.days[0]) * 1 - (moved > self.days[-1]))).round()
 
     def _nearest(self, keys: Floats, days: Floats) -> Floats:
         """The nearest day with each key, or NaN. Keys are spaced further apart than any days."""
