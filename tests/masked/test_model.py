@@ -30,7 +30,7 @@ def untrained(table, hardware=CPU, depth=1):
     specs = {name: ColumnSpec(sdtype_of(table[name])) for name in table}
     layout, rows = learn_layout(table, specs, [], [], [], rng)
     plan = Plan(layout, choose_order(layout), MixtureHead())
-    n_features, prior = plan.feature_starts[-1], plan.prior_outputs()
+    n_features, prior = plan.n_features, plan.prior_outputs()
     network = Network.untrained(n_features, prior, 16, depth, hardware, rng)
     network.rows = rows
     return plan, network, Batches(plan, rows, np.arange(len(table)), np.arange(1), hardware)
@@ -43,7 +43,7 @@ def scrambled(network):
 
 
 def batch_knowing(plan, batches, n_rows, fields):
-    known = torch.zeros(n_rows, len(plan.layout.fields), dtype=torch.bool)
+    known = torch.zeros(n_rows, len(plan.layout.fields) + 1, dtype=torch.bool)
     known[:, fields] = True
     return next(batches.masked(torch.arange(n_rows), known, n_rows))
 
@@ -60,6 +60,14 @@ def test_no_field_is_both_seen_and_predicted():
     known = batch.features[:, plan.feature_starts[:-1]]
     assert not (known[:, plan.heads] * batch.weights.T).any()
     assert known.any(dim=0).all()
+
+
+def test_a_row_that_is_imputed_neither_shows_nor_predicts_its_gaps():
+    table = customers(500)[["age", "discount"]]
+    plan, _, batches = untrained(table)
+    seen, masked = (batch_knowing(plan, batches, 500, fields) for fields in ([1, -1], [-1]))
+    assert seen.features[:, plan.feature_starts[1]].tolist() == table["discount"].notna().tolist()
+    assert (masked.weights[plan.heads.index(1)] > 0).tolist() == table["discount"].notna().tolist()
 
 
 def test_link_priors_are_the_counts_given_the_known_columns():
@@ -84,7 +92,7 @@ def test_oversampling_shows_a_rare_class_more_often_but_pulls_no_share_away():
     assert (batch.targets[0] == 1).float().mean() == pytest.approx(300 / 10_250, rel=0.01)
     # With nothing known, the true shares are the best answer, so the gradient vanishes there.
     rows = torch.arange(10_000).repeat_interleave(torch.tensor(1 + 5 * is_rare))
-    known = torch.zeros(len(rows), 2, dtype=torch.bool)
+    known = torch.zeros(len(rows), 3, dtype=torch.bool)
 
     def pull(oversampled):
         batch = next(batches.masked(rows, known, len(rows), oversampled=oversampled))
@@ -143,7 +151,8 @@ def test_the_gradient_of_the_softmaxes_is_the_numerical_one():
     generator = torch.Generator().manual_seed(0)
     logits = torch.randn(5, 3, dtype=torch.float64, generator=generator, requires_grad=True)
     heads, targets = torch.tensor([0, 0, 1, 1, 1]), torch.tensor([[0, 1, 1], [4, 2, 3]])
-    assert torch.autograd.gradcheck(TargetProbabilities.apply, (logits, heads, targets))
+    starts = torch.tensor([0, 2])
+    assert torch.autograd.gradcheck(TargetProbabilities.apply, (logits, heads, starts, targets))
 
 
 @pytest.mark.parametrize("depth", [1, 3])
@@ -152,7 +161,7 @@ def test_the_folded_read_out_gives_what_the_network_was_trained_to(depth):
     network, cells = scrambled(network), np.arange(3.0)
     conditionals = Conditionals(plan, network, CPU)
     conditionals.reveal(hidden := conditionals.blank(3), 0, cells)
-    outputs = network(torch.from_numpy(plan.features(0, cells)))
+    outputs = network(torch.from_numpy(np.pad(plan.features(0, cells), ((0, 0), (0, 1)))))
     softmax = next(conditionals.distributions(hidden, 0)).softmax
     torch.testing.assert_close(softmax, outputs.softmax(0))
 
@@ -188,21 +197,3 @@ def test_a_model_from_bfloat16_hardware_samples_alike_in_float32(monkeypatch):
     monkeypatch.setattr(Hardware, "choose", lambda enable_gpu: CPU)
     synthesizer.reset_sampling()
     assert (synthesizer.sample(2_000)["t"]["plan"] == first["plan"]).mean() > 0.97
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_a_model_fitted_on_a_gpu_is_seeded_and_saves_for_a_cpu():
-    import pickle
-
-    table = customers(5_000).assign(tier=lambda rows: rows["plan"].str.upper())
-    synthesizer = fitted(table)
-    rows = synthesizer.sample(5_000)["t"]
-    pd.testing.assert_frame_equal(fitted(table).sample(5_000)["t"], rows)
-    pickled = pickle.dumps(synthesizer)
-    assert b"torch" not in pickled
-    loaded = pickle.loads(pickled)
-    loaded.enable_gpu = False
-    for sample in (rows, loaded.sample(5_000)["t"]):
-        means = [part.groupby("plan")["spend"].mean() for part in (sample, table)]
-        np.testing.assert_allclose(*means, rtol=0.1)

@@ -6,12 +6,15 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from likelihood import likelihood_attack
 from scipy.spatial import KDTree
 from sdv.metadata import Metadata
 from sklearn.metrics import roc_auc_score
 from tables import describe, fitted, strings_in
 
 from sdv_bitshift import SGNSynthesizer, TRBDSynthesizer
+from sdv_bitshift.masked import sizing
+from sdv_bitshift.nn import training
 
 
 def patients(n_rows, seed):
@@ -51,6 +54,20 @@ def test_membership_is_hidden_and_no_value_is_replayed(n_rows, n_tables, cls):
             np.array(v, order).tobytes() in saved for v in watched for order in ("<f8", ">f8")
         )
     assert np.mean(scores) <= 0.58
+
+
+def test_the_likelihood_of_a_saved_model_does_not_tell_its_members(monkeypatch):
+    def survey(n_rows, seed):
+        rng = np.random.default_rng(seed)
+        answers = rng.normal(size=(n_rows, 1)) + rng.normal(size=(n_rows, 24))
+        return pd.DataFrame(answers.round().clip(-2, 2)).astype(str).add_prefix("q")
+
+    members, others = survey(1_000, 0), survey(5_000, 1)
+    assert likelihood_attack(fitted(members)._model, members, others)[0] <= 0.58
+    # The attack does find the members of a model that is left to memorise them.
+    monkeypatch.setattr(sizing, "_MAX_DECAY", 0)
+    monkeypatch.setattr(training, "_TIE", np.inf)
+    assert likelihood_attack(fitted(members, steps=1_000)._model, members, others)[0] > 0.62
 
 
 def test_keys_ids_and_pii_are_not_saved(fit):

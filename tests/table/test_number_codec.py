@@ -58,3 +58,9 @@ def test_codes_come_back_as_codes_that_exist():
         (drawn >= counts[counts > 7].index.min()) & (drawn <= counts[counts > 7].index.max())
     ]
     assert np.isin(between_tails, counts[counts >= 5].index).all()
+
+
+def test_small_values_beside_huge_ones_do_not_become_zero():
+    drawn = resample(10 ** np.random.default_rng(0).uniform(-30, 30, N))
+    assert (drawn > 0).all()
+    assert np.median(np.log10(drawn)) == pytest.approx(0, abs=1.5)

@@ -17,10 +17,12 @@ from sdv_bitshift.nn.training import (
     MAX_HELD_OUT_ROWS,
     MAX_TRAINING_FEATURES,
     Budget,
+    gradients,
     split_rows,
     train,
 )
 from sdv_bitshift.sampling.loop import Given, Leniency, Propose, Report
+from sdv_bitshift.sampling.ranges import Ranges
 from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.layout import Layout
@@ -39,7 +41,9 @@ class DiffusionModel(Saved, kind="gaussian diffusion model"):
     limit: float
     losses: Floats
 
-    def proposer(self, hardware: Hardware, rng: np.random.Generator, report: Report) -> Propose:
+    def proposer(
+        self, hardware: Hardware, rng: np.random.Generator, report: Report, ranges: Ranges
+    ) -> Propose:
         """Given cells replace their coordinates at every step. There are no rules to break."""
         coders, generator = coders_of(self.layout, self.limit), hardware.generator(rng)
         starts = np.cumsum([0] + [coder.width for coder in coders])
@@ -49,8 +53,9 @@ class DiffusionModel(Saved, kind="gaussian diffusion model"):
             with hardware.isolated(training=False):
                 network = Network(self.weights, self.activations, self.waves, hardware)
                 diffusion = Diffusion(self.betas, self.limit, hardware)
-                for first in range(0, len(rows), hardware.chunk_rows):
-                    chunk = np.arange(first, min(first + hardware.chunk_rows, len(rows)))
+                size = hardware.chunk_rows(max(max(own.shape) for own in self.weights.values()))
+                for first in range(0, len(rows), size):
+                    chunk = np.arange(first, min(first + size, len(rows)))
                     known = np.full((len(chunk), starts[-1]), np.nan, dtype=np.float32)
                     for column, values in given.items():
                         own = slice(*starts[column : column + 2])
@@ -105,9 +110,10 @@ def fit_model(
         ]
         fixed_corruption = corruption(n_fixed)
 
-        def batch_losses(network: Network) -> Tensor:
+        def batch_gradients(network: Network) -> dict[str, Tensor]:
             picks = torch.randint(len(rows), [batch_size], generator=generator, device=device)
-            return diffusion.losses(network, rows[picks], *corruption(batch_size))
+            losses = diffusion.losses(network, rows[picks], *corruption(batch_size))
+            return gradients(network, losses)
 
         def validation_losses(network: Network) -> tuple[Tensor, Tensor]:
             seen, unseen = (diffusion.losses(network, part, *fixed_corruption) for part in fixed)
@@ -115,7 +121,7 @@ def fit_model(
 
         size = budget.width or _WIDTH, budget.depth or _DEPTH
         network = Network.untrained(n_features, *size, waves, hardware, rng)
-        checks = train(network, batch_losses, validation_losses, schedule, verbose=verbose)
+        checks = train(network, batch_gradients, validation_losses, schedule, verbose=verbose)
     losses = checks / [steps_per_epoch, 1, 1]
     return DiffusionModel(
         layout, network.weights(), network.activations, waves, betas, LIMIT, losses

@@ -17,8 +17,11 @@ from sdv_bitshift.nn.training import MAX_HELD_OUT_ROWS
 from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.draws import repeat_by
 
-_CONDITIONED_SHARE = 0.5
-"""Of the rows, those with random given columns. The rest are masked as free rows are."""
+_CONDITIONED_SHARE, _IMPUTING_SHARE = 0.35, 0.15
+"""Of the rows, those with random given columns, and those whose gaps are masked and never
+predicted, as in imputation. The rest are masked as free rows are."""
+_IMPUTING_POWER, _IMPUTING_WEIGHT = 0.7, 2.0
+"""Such a row knows 60% of its fields, on average. It has few targets, so each weighs more."""
 _NEXT_FIELD_WEIGHT = 0.6
 """The field that a sampler draws next gets this much of the loss. All masked ones share the rest,
 which makes each row teach every head."""
@@ -34,8 +37,8 @@ class Batches:
     ) -> None:
         self._hardware, self._n_training, self._n_held_out = hardware, len(training), len(held_out)
         layout, tensor, rows = plan.layout, hardware.tensor, np.append(training, held_out)
-        shape = len(rows), plan.feature_starts[-1]
-        features = torch.empty(shape, dtype=hardware.dtype, device="cpu")
+        features = torch.ones((len(rows), plan.n_features), dtype=hardware.dtype, device="cpu")
+        is_gap = np.zeros((len(rows), len(layout.fields) + 1), dtype=bool)
         classes = np.empty((len(rows), len(plan.heads)), dtype=np.int16)
         windows = np.empty((len(rows), 3, len(plan.numbers)), dtype=np.float32)
         for field, (codec, tally) in enumerate(zip(layout.codecs, table.tallies, strict=True)):
@@ -47,6 +50,7 @@ class Batches:
             values = tally.values[used]
             start, stop = plan.feature_starts[field : field + 2]
             features[:, start:stop] = torch.from_numpy(plan.features(field, values).take(codes, 0))
+            is_gap[:, field] = np.isnan(values)[codes]
             if field in plan.outputs:
                 head = plan.heads.index(field)
                 classes[:, head] = codec.classes(values)[codes]
@@ -62,7 +66,11 @@ class Batches:
             for field, own in zip(plan.heads, classes.T, strict=True)
         }
         """Among the rows in which each field is drawn, and not solved."""
-        self._features = features.to(hardware.device)
+        for field, derived in layout.derived.items():
+            is_gap[:, field] = is_gap[:, derived.inputs()].any(axis=1)
+        for field, combination in layout.combinations.items():
+            is_gap[:, field] = is_gap[:, combination.link.columns].any(axis=1)
+        self._features, self._is_gap = features.to(hardware.device), tensor(is_gap)
         self._classes, self._windows = tensor(classes), tensor(windows)
         rates = class_rates(plan).astype(np.float32)
         self._rates, self._row_rates = tensor(rates), np.ones(len(training))
@@ -78,10 +86,13 @@ class Batches:
         turn_of_field[layout.context] = -1
         self._turn_of_field, self._has_context = tensor(turn_of_field), bool(layout.context)
         self._link_reveals = tensor(reveals[: len(layout.combinations)])
+        self._width = max(plan.n_features, len(plan.prior_outputs()))
+        self._is_link = tensor(np.isin(fields, list(layout.combinations)))
         self._n_columns, self._n_turns = len(layout.columns), len(plan.order)
         self._heads = tensor(np.array(plan.heads))
         self._class_starts = tensor(plan.class_starts[:-1])
-        self._field_of_feature = tensor(np.repeat(fields, np.diff(plan.feature_starts)))
+        widths = np.diff(plan.feature_starts, append=plan.n_features)
+        self._field_of_feature = tensor(np.arange(len(widths)).repeat(widths))
 
     def training(self, batch_size: int, rng: np.random.Generator) -> Iterator[Batch]:
         """Endless passes, with rare classes oversampled. Dealing is less noisy than drawing."""
@@ -101,28 +112,31 @@ class Batches:
         known = self._draw_known(len(seats), hardware.generator(rng))
         seen = rng.permutation(n_training)[seats % n_training]
         return [
-            list(self.masked(hardware.tensor(rows), known, hardware.chunk_rows))
+            list(self.masked(hardware.tensor(rows), known, hardware.chunk_rows(self._width)))
             for rows in (seen, n_training + seats % self._n_held_out)
         ]
 
     def masked(
         self, rows: Tensor, known: Tensor, batch_size: int, *, oversampled: bool = False
     ) -> Iterator[Batch]:
-        """``known``, ``(n_rows, n_fields)``, marks what the network sees of each row."""
-        link_keys = self._link_priors.known_keys(known)
-        masked = ~known[:, self._heads]
+        """``known`` marks the fields that the network sees of each row, and last if it imputes."""
+        is_hidden = self._is_gap.index_select(0, rows) & known[:, -1:]
+        known = known & ~is_hidden
+        link_keys = self._link_priors.known_keys(known[:, :-1])
+        masked = ~(known | is_hidden)[:, self._heads]
         masked[:, len(self._heads) - len(self._link_reveals) :] &= link_keys.any(dim=2)
         turns = torch.where(masked, self._turn_of_field[self._heads], self._n_turns).float()
         is_next = masked & (turns == turns.amin(dim=1, keepdim=True))
         spread = masked.float() / masked.sum(dim=1, keepdim=True).clamp(min=1)
         classes = self._classes.index_select(0, rows)
         targets = classes.clamp(min=0) + self._class_starts
-        weights = spread.lerp(is_next.float(), _NEXT_FIELD_WEIGHT) * (classes >= 0)
+        in_order = spread.lerp(is_next.float(), _NEXT_FIELD_WEIGHT)
+        weights = torch.where(known[:, -1:], _IMPUTING_WEIGHT * spread, in_order) * (classes >= 0)
         if oversampled:
             rates = self._rates.take(targets)
             known_rate = torch.where(known[:, self._heads], rates, 1).amax(dim=1)
             weights *= rates * (known_rate / rates.amax(dim=1))[:, None]
-        log_rates = self._rates.log()[:, None] if oversampled else None
+        log_rates = self._rates.log()[:, None] * oversampled
         entries, windows = self._link_priors.entries(rows, link_keys), self._windows[rows]
         known = known.to(self._features.dtype)
         for start in range(0, len(rows), batch_size):
@@ -144,15 +158,19 @@ class Batches:
             shape, device = (n_rows, n_columns), self._hardware.device
             return torch.rand(shape, generator=generator, dtype=torch.float32, device=device)
 
-        turn, is_conditioned, density = uniform(3).split(1, dim=1)
+        turn, kind, density = uniform(3).split(1, dim=1)
         if self._has_context:  # Nothing else is given to such a model.
-            return self._turn_of_field < (turn * self._n_turns).long()
-        is_conditioned = is_conditioned < _CONDITIONED_SHARE
+            return torch.hstack([self._turn_of_field < (turn * self._n_turns).long(), kind < 0])
+        is_conditioned, is_imputing = kind < _CONDITIONED_SHARE, kind > 1 - _IMPUTING_SHARE
         # Given columns matter most at the first turns, when nothing else is known.
         turn = torch.where(is_conditioned, turn**2 * self._n_turns, 1 + turn * (self._n_turns - 1))
         turn = turn.long().clamp(max=self._n_turns - 1)
-        density = (density**4 + 1 / (self._n_columns + 1)) * is_conditioned
-        known = self._turn_of_field < turn
-        known[:, : self._n_columns] |= uniform(self._n_columns) < density
-        known |= (uniform(len(self._link_reveals)) < density / 2).float() @ self._link_reveals > 0
-        return known
+        sparse = (density**4 + 1 / (self._n_columns + 1)) * is_conditioned
+        density = torch.where(is_imputing, density**_IMPUTING_POWER, sparse)
+        known = self._turn_of_field < turn * ~is_imputing
+        is_given = uniform(known.shape[1]) < density
+        is_given[:, self._n_columns :] &= is_imputing
+        has_link = uniform(len(self._link_reveals)) < density / 2
+        known |= is_given & ~self._is_link
+        known |= has_link.float() @ self._link_reveals > 0
+        return torch.hstack([known, is_imputing])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -24,10 +25,21 @@ class Distribution:
     below: Tensor | None = None
     """Each Gaussian's share below each class edge, ``(n_classes + 1, n_components, n_rows)``."""
 
+    @cached_property
     def probabilities(self) -> Tensor:
         if self.gaussians is None or self.below is None:
             return self.softmax
         return self.gaussians.mix(self.softmax, self.below.diff(dim=0))
+
+    def share_within(self, ranks: Tensor, class_ranks: Tensor) -> Tensor:
+        """The probability of a gap or of a number between ``ranks``, ``(2, n_rows)``."""
+        assert self.gaussians is not None
+        starts, widths = class_ranks[:-1, None], class_ranks.diff()[:, None]
+        low, high = ((ranks[:, None] - starts) / widths.clamp(min=1e-9)).clamp(0, 1)
+        of_softmax = (self.softmax * (high - low + (widths == 0))).sum(dim=0)
+        low, high = self.gaussians.below(torch.special.ndtri(ranks.clamp(0, 1))[:, None])
+        # A number is drawn only so often, and then repaired.
+        return self.gaussians.mix(of_softmax, high - low).clamp(min=0.1)
 
     def positions(self, classes: Tensor, class_ranks: Tensor, uniforms: Tensor) -> Tensor:
         """Where in its class each row falls: evenly for the softmax, or as a Gaussian has it."""
@@ -47,7 +59,7 @@ class Distribution:
 
 def class_probabilities(distributions: Iterable[Distribution]) -> Tensor:
     """Each class's probability, ``(n_rows, n_classes)``."""
-    return torch.cat([distribution.probabilities().T for distribution in distributions])
+    return torch.cat([distribution.probabilities.T for distribution in distributions])
 
 
 def _pick(weights: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
@@ -67,21 +79,26 @@ class Conditionals:
         self._start, self._embedding = network.layers["start"], network.layers["embedding"]
         self._blocks = network.blocks()
         self._read_outs = {field: network.read_out(own) for field, own in plan.outputs.items()}
+        widest = max(len(outputs) for outputs in plan.outputs.values()) * plan.mixture.n_components
+        self._chunk_rows = hardware.chunk_rows(max(widest, 2 * len(self._start)))
         self._class_ranks, self._class_scores = {}, {}
         for field in plan.numbers:
             codec = plan.layout.numbers[field]
             self._class_ranks[field] = self._floats(codec.class_ranks)
             self._class_scores[field] = self._floats(codec.scores(codec.class_ranks))[:, None, None]
 
-    def blank(self, n_rows: int) -> Tensor:
+    def blank(self, n_rows: int, *, imputing: bool = False) -> Tensor:
         """The embedding ``(n_rows, width)`` of rows in which every field is masked."""
-        return self._start.repeat(n_rows, 1)
+        return (self._start + imputing * self._embedding[-1]).repeat(n_rows, 1)
 
-    def reveal(self, hidden: Tensor, field: int, cells: Floats, sign: int = 1) -> None:
-        """With a ``sign`` of -1, mask the field again."""
+    def reveal(self, hidden: Tensor, field: int, cells: Floats, rows: Ints | None = None) -> None:
+        """``cells`` are those of the ``rows``, which are distinct, or else of all."""
         start, stop = self.plan.feature_starts[field : field + 2]
         features = self.hardware.tensor(self.plan.features(field, cells))
-        hidden.addmm_(features, self._embedding[start:stop], alpha=sign)
+        if rows is None:
+            hidden.addmm_(features, self._embedding[start:stop])
+        else:
+            hidden[self.hardware.tensor(rows)] += features @ self._embedding[start:stop]
 
     def draw(
         self,
@@ -106,14 +123,14 @@ class Conditionals:
         all_keys = None if keys is None else self.hardware.tensor(keys)
         drawn = []
         for index, distribution in enumerate(distributions):
-            rows = slice(index * self.hardware.chunk_rows, (index + 1) * self.hardware.chunk_rows)
+            rows = slice(index * self._chunk_rows, (index + 1) * self._chunk_rows)
             factor = (
                 all_factors
                 if len(factors) == 1
                 else all_factors[rows if all_keys is None else all_keys[rows]]
             )
             classes, positions = _pick(
-                distribution.probabilities() ** power * factor.T, all_uniforms[rows]
+                distribution.probabilities**power * factor.T, all_uniforms[rows]
             )
             if distribution.gaussians is not None:
                 positions = distribution.positions(classes, self._class_ranks[field], positions)
@@ -121,22 +138,44 @@ class Conditionals:
         classes, positions = (torch.cat(part).cpu() for part in zip(*drawn, strict=True))
         return classes.numpy(), positions.double().numpy()
 
-    def probability_of(
+    def log_likelihoods(
         self,
         distributions: Iterable[Distribution],
-        classes: Ints,
+        field: int,
+        cells: Floats,
         factors: np.ndarray,
         power: float = 1.0,
+        bounds: Floats | None = None,
     ) -> Floats:
-        """With which ``draw`` would give each row its class."""
-        odds = class_probabilities(distributions) ** power
-        odds *= self._floats(factors)
-        own = odds.gather(1, self.hardware.tensor(classes.clip(min=0))[:, None])[:, 0]
-        return (own / odds.sum(dim=1)).cpu().double().numpy()
+        """Of ``draw`` giving these cells, per unit of the codec's own density within a class.
+
+        A number that falls outside the ranks ``bounds``, ``(2, n_rows)``, is drawn again.
+        """
+        codec, size = self.plan.layout.codecs[field], self._chunk_rows
+        all_classes = self.hardware.tensor(codec.classes(cells).clip(min=0))
+        all_factors, found = self._floats(factors), []
+        if numbers := self.plan.layout.numbers.get(field):
+            windows = self._floats(numbers.windows(cells)).T[:, None]
+        for index, distribution in enumerate(distributions):
+            rows = slice(index * size, (index + 1) * size)
+            classes, probabilities = all_classes[None, rows], distribution.probabilities
+            odds = probabilities**power * all_factors[rows if len(factors) > 1 else ...].T
+            own = odds.gather(0, classes)[0] / odds.sum(dim=0)
+            if gaussians := distribution.gaussians:
+                low, high = gaussians.below(windows[:2, :, rows])
+                of_softmax = distribution.softmax.gather(0, classes)[0]
+                own *= gaussians.mix(of_softmax, (high - low) * windows[2, :, rows])
+                own /= probabilities.gather(0, classes)[0]
+            if bounds is not None:
+                own /= distribution.share_within(
+                    self._floats(bounds[:, rows]), self._class_ranks[field]
+                )
+            found.append(own)
+        return torch.cat(found).nan_to_num().add(1e-12).log().cpu().double().numpy()
 
     def distributions(self, hidden: Tensor, field: int) -> Iterator[Distribution]:
         mixture = self.plan.mixture
-        for chunk in hidden.split(self.hardware.chunk_rows):
+        for chunk in hidden.split(self._chunk_rows):
             outputs = self._network.outputs(chunk, self._blocks, self._read_outs[field])
             is_number = field in self._class_scores
             class_odds = odds(outputs[: -mixture.n_outputs] if is_number else outputs)

@@ -10,14 +10,15 @@ from sdv_bitshift.masked.batches import Batches
 from sdv_bitshift.masked.calibration import calibrate
 from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.heads import MixtureHead
-from sdv_bitshift.masked.loss import Loss
+from sdv_bitshift.masked.loss import Batch, Loss
 from sdv_bitshift.masked.model import MaskedModel
 from sdv_bitshift.masked.network import Network
 from sdv_bitshift.masked.plan import Plan, choose_order
 from sdv_bitshift.masked.sizing import choose_size
 from sdv_bitshift.masked.temperature import fit_powers
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.nn.training import MAX_TRAINING_FEATURES, Budget, split_rows, train
+from sdv_bitshift.nn.graphs import Replayed
+from sdv_bitshift.nn.training import MAX_TRAINING_FEATURES, Budget, gradients, split_rows, train
 from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.layout import Layout
 
@@ -33,7 +34,7 @@ def fit_model(
     leading: Collection[int] = (),
 ) -> MaskedModel:
     plan = Plan(layout, choose_order(layout, leading), MixtureHead())
-    size, n_features = choose_size(plan, budget), plan.feature_starts[-1]
+    size, n_features = choose_size(plan, budget), plan.n_features
     max_rows = min(MAX_TRAINING_FEATURES // n_features, size.schedule.steps * size.batch_size)
     held_out, training = split_rows(table.identities.groups, max_rows, rng)
 
@@ -43,14 +44,19 @@ def fit_model(
         network = Network.untrained(n_features, prior, size.width, size.depth, hardware, rng)
         endless, fixed = batches.training(size.batch_size, rng), batches.validation(rng)
 
-        def batch_losses(network: Network) -> Tensor:
-            return loss(network, next(endless))
+        step = Replayed(lambda *batch: gradients(network, loss(network, Batch(*batch))))
 
         def validation_losses(network: Network) -> tuple[Tensor, Tensor]:
             seen, unseen = (torch.cat([loss(network, batch) for batch in part]) for part in fixed)
             return seen, unseen
 
-        checks = train(network, batch_losses, validation_losses, size.schedule, verbose=verbose)
+        checks = train(
+            network,
+            lambda _: step(*next(endless)),
+            validation_losses,
+            size.schedule,
+            verbose=verbose,
+        )
 
     with hardware.isolated(training=False):
         conditionals = Conditionals(plan, network, hardware)

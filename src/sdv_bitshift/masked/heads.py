@@ -28,20 +28,23 @@ class TargetProbabilities(torch.autograd.Function):
     """Every head's softmax, at its target. Autograd's own way back takes five more passes."""
 
     @staticmethod
-    def forward(context: Any, logits: Tensor, head_of_class: Tensor, targets: Tensor) -> Tensor:
-        """``targets``, ``(n_heads, n_rows)``, are indices among all the classes."""
-        class_odds = odds(logits)
-        totals = logits.new_zeros(targets.shape).index_add_(0, head_of_class, class_odds)
+    def forward(
+        context: Any, logits: Tensor, head_of_class: Tensor, starts: Tensor, targets: Tensor
+    ) -> Tensor:
+        """Each head's ``starts`` and ``targets``, ``(n_heads, n_rows)``, are indices of classes."""
+        class_odds, classes = odds(logits), torch.arange(len(logits), device=logits.device)
+        # Unlike index_add_, this sums in a fixed order on a GPU too.
+        totals = functional.embedding_bag(classes, class_odds, starts, mode="sum")
         probabilities = class_odds.gather(0, targets) / totals
         context.save_for_backward(class_odds, totals, probabilities, head_of_class, targets)
         return probabilities
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         class_odds, totals, probabilities, head_of_class, targets = context.saved_tensors
         pull = gradient * probabilities
         push = (-pull / totals).index_select(0, head_of_class).mul_(class_odds)
-        return push.scatter_add_(0, targets, pull), None, None
+        return push.scatter_add_(0, targets, pull), None, None, None
 
 
 @dataclass(frozen=True)

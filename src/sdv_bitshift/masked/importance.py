@@ -1,80 +1,126 @@
-"""Make rows that were drawn for given values follow the model's own free rows, filtered.
+"""Make rows that are drawn for a condition follow the model's own free rows, filtered.
 
 The network is told the given values from the start, but it knows a late field from the earlier
-ones far better than the other way round. So such rows are only proposals ``q``, and are accepted
-by their importance weight: ``p(earlier fields) * p(given | earlier fields) / q(earlier fields)``.
+ones far better than the other way round. So such rows are only candidates, from a distribution
+``q``. A few are drawn for each wanted row, up to the last given field, and weighed by the free
+model ``p``. Priority sampling (Duffield, Lund and Thorup, 2007) then keeps each with a probability
+in proportion to ``p / q``, and none twice. For a condition that many rows share, pilot runs first
+move ``q`` towards ``p``, by the cross-entropy method (Rubinstein, 1997).
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
+from scipy.special import softmax
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.exclusions import Corrections
+from sdv_bitshift.masked.plan import Plan
+from sdv_bitshift.masked.weights import Candidates, turns_of_fields
+from sdv_bitshift.sampling.loop import MIN_RETRY_ROWS, Given, Report
+from sdv_bitshift.sampling.ranges import Ranges
 from sdv_bitshift.table.codes import join_all
+from sdv_bitshift.table.draws import repeat_by
+from sdv_bitshift.table.raking import class_factors
 
-_MAX_WEIGHT = 2.5
-"""Relative to the mean. A row takes about this many tries, and greater weights are capped."""
-_MIN_GROUP_ROWS = 20
-"""Of rows with the same given classes, to estimate their mean weight."""
-
-
-def accept(
-    conditionals: Conditionals,
-    corrections: Corrections,
-    cells: Floats,
-    given: Collection[int],
-    rng: np.random.Generator,
-) -> Flags:
-    """Which of these finished rows to keep. One whose mean weight is unknown always stays."""
-    layout, order = conditionals.plan.layout, conditionals.plan.order
-    everything = np.ones(cells.shape[1], dtype=bool)
-    # A link or an equation takes the given value of its own column into account by itself.
-    solved = {equation.columns[-1] for equation in layout.equations if not equation.moves}
-    if not set(given) <= layout.unlinked - solved or set(given) == set(order[: len(given)]):
-        return everything
-    classes = np.array([layout.codecs[field].classes(cells[field]) for field in given])
-    groups = join_all(list(classes + 1))
-    sizes = np.bincount(groups)
-    is_large = (sizes >= _MIN_GROUP_ROWS)[groups]
-    is_judged = (classes >= 0).all(axis=0) & (is_large | (len(given) == 1))
-    if not is_judged.any():
-        return everything
-    weights = _weights(conditionals, corrections, cells, given)
-    # The mean weight of one field's class is its share.
-    shares = layout.codecs[next(iter(given))].class_shares[classes[0]]
-    means = np.where(is_large, (np.bincount(groups, weights) / sizes)[groups], shares)
-    return ~is_judged | (rng.random(len(weights)) * _MAX_WEIGHT * means <= weights)
+_PASSES = 2.3
+"""For a row that has no pilot run, its candidates add up to this many whole rows."""
+_SURPLUS, _MAX_CANDIDATES = 1.5, 12
+"""Otherwise it gets this many effective ones, from no more than so many."""
+_PILOT_ROWS, _LEAST_PILOTED = 2_000, 300
+"""Fewer rows than the second of these get plenty of candidates for the price of a pilot run."""
+_MAX_PILOTS, _GOOD_SHARE = 3, 0.6
+"""Pilot runs go on until this share of their rows is effective."""
+_TILT_PRIOR = 10
+"""Effective rows. A class that is expected in fewer is hardly tilted."""
+_MAX_HELD_ROWS = 60_000
+"""Bounds the memory that the candidates' distributions take, to about 100 MB."""
 
 
-def _weights(
-    conditionals: Conditionals, corrections: Corrections, cells: Floats, given: Collection[int]
-) -> Floats:
-    """By classes, and only up to the last given field: from there on, ``p`` and ``q`` agree."""
-    plan, layout, n_rows = conditionals.plan, conditionals.plan.layout, cells.shape[1]
-    told, free, logs = conditionals.blank(n_rows), conditionals.blank(n_rows), np.zeros(n_rows)
-    ahead = {field: layout.codecs[field].classes(cells[field]) for field in given}
-    for field in given:
-        conditionals.reveal(told, field, cells[field])
-    solved, known = layout.solved_rows(cells.__getitem__), dict[int, Ints]()
-    for field in plan.order[: max(map(plan.order.index, given)) + 1]:
-        classes = layout.codecs[field].classes(cells[field])
-        is_drawn = ~solved.get(field, np.zeros(n_rows, dtype=bool))
-        states = [(free, known, 1), (told, known | ahead, -1)][: 1 if field in given else 2]
-        for hidden, seen, sign in states if is_drawn.any() else []:
-            if field in layout.combinations:
-                factors = layout.combinations[field].class_weights(cells, seen)
-            else:
-                factors = corrections.factors(field, seen)
-            distributions, power = (
-                conditionals.distributions(hidden, field),
-                corrections.powers[field],
-            )
-            own = conditionals.probability_of(distributions, classes, factors, float(power))
-            logs += np.where(is_drawn, sign * np.log(np.nan_to_num(own) + 1e-12), 0)
-        for revealed in [f for f in plan.revealed_with(field) if f not in known]:
-            known[revealed] = layout.codecs[revealed].classes(cells[revealed])
-            for hidden in (free, told)[: 1 if revealed in given else 2]:
-                conditionals.reveal(hidden, revealed, cells[revealed])
-    return np.exp(logs.clip(max=50))
+def needs_weights(plan: Plan, given: Collection[int], ranges: Ranges) -> bool:
+    """Not if the given fields come first anyway, or lie in the link that does."""
+    turns = set(map(turns_of_fields(plan).__getitem__, given)) - {-1}
+    is_first = turns <= {0} or set(plan.order[: max(turns) + 1]) <= set(given)
+    return bool(ranges) or not is_first
+
+
+@dataclass(frozen=True)
+class ImportanceSampler:
+    conditionals: Conditionals
+    corrections: Corrections
+    ranges: Ranges
+    rng: np.random.Generator
+
+    def propose(self, given: Given, n_rows: int, report: Report) -> tuple[Floats, Flags]:
+        codes = [pd.factorize(own)[0] + 1 for own in given.values()]
+        groups = join_all([np.zeros(n_rows, dtype=np.int64), *codes])
+        cells = np.empty((len(self.conditionals.plan.layout.fields), n_rows))
+        valid = np.empty(n_rows, dtype=bool)
+        for all_rows, tilts, per_row in self._parts(given, groups):
+            n_parts = int(len(all_rows) * per_row) // _MAX_HELD_ROWS + 1
+            for rows in np.array_split(all_rows, n_parts):
+                repeated = np.resize(rows, max(int(per_row * len(rows)), MIN_RETRY_ROWS))
+                candidates = self._candidates(given, repeated, tilts)
+                priorities = candidates.weigh() + self.rng.exponential(size=len(repeated))
+                chosen = self._choose(priorities, groups[repeated], groups[rows])
+                cells[:, rows], valid[rows] = candidates.finish(chosen)
+                report(len(rows))
+        return cells, valid
+
+    def _parts(self, given: Given, groups: Ints) -> Iterator[tuple[Ints, dict[int, Floats], float]]:
+        """Rows in the order of their groups, with their tilts and the candidates for each."""
+        plan, sizes = self.conditionals.plan, np.bincount(groups)
+        # More groups than this would spend longer on pilot runs than on their rows.
+        is_piloted = sizes >= max(_LEAST_PILOTED, min(len(groups) / 20, _PILOT_ROWS))
+        for group in np.flatnonzero(is_piloted):
+            rows = np.flatnonzero(groups == group)
+            tilts, effective_share = self._pilot(given, rows)
+            yield rows, tilts, min(_SURPLUS / effective_share, _MAX_CANDIDATES)
+        if len(rows := np.flatnonzero(~is_piloted[groups])):
+            n_turns = 1 + max(map(turns_of_fields(plan).__getitem__, [*given, *self.ranges]))
+            per_row = min(_PASSES * len(plan.order) / n_turns, _MAX_CANDIDATES)
+            yield rows[np.argsort(groups[rows], kind="stable")], {}, per_row
+
+    def _pilot(self, given: Given, rows: Ints) -> tuple[dict[int, Floats], float]:
+        """Tilts that give each class its weighted share, and the effective share of candidates."""
+        tilts, share = dict[int, Floats](), 1e-9
+        for _ in range(_MAX_PILOTS):
+            pilot = self._candidates(given, np.resize(rows, _PILOT_ROWS), tilts, records=True)
+            if not np.isfinite(logs := pilot.weigh()).any():
+                break
+            weights = softmax(logs)
+            share = 1 / (weights @ weights) / _PILOT_ROWS
+            # A few huge weights say which way to go, but not how far.
+            weights = weights.clip(max=1 / _PILOT_ROWS**0.5)
+            tilts = {
+                field: self._tilt(pilot.classes(field)[drawn], odds, weights[drawn], share)
+                for field, (drawn, odds) in pilot.odds.items()
+                if weights[drawn].any()
+            }
+            if share >= _GOOD_SHARE:
+                break
+        return tilts, share
+
+    def _tilt(self, classes: Ints, odds: np.ndarray, weights: Floats, share: float) -> Floats:
+        rows = repeat_by(weights, len(weights), self.rng)
+        totals = np.bincount(classes[rows].clip(min=0), minlength=odds.shape[1]).astype(np.float64)
+        odds = odds[rows] + 1e-20
+        odds /= odds.sum(axis=1, keepdims=True)
+        return class_factors(odds, totals, prior=_TILT_PRIOR / share**0.5, limit=30)
+
+    def _candidates(
+        self, given: Given, rows: Ints, tilts: dict[int, Floats], *, records: bool = False
+    ) -> Candidates:
+        own = {field: cells[rows] for field, cells in given.items()}
+        network = self.conditionals, self.corrections
+        return Candidates(*network, own, len(rows), self.rng, self.ranges, tilts, records=records)
+
+    def _choose(self, priorities: Floats, groups: Ints, wanted: Ints) -> Ints:
+        """For the sorted groups that are ``wanted``, their foremost candidates, in random order."""
+        ranked = np.lexsort([-priorities, groups])
+        ranks = np.arange(len(ranked)) - np.searchsorted(groups[ranked], groups[ranked])
+        chosen = self.rng.permutation(ranked[ranks < np.bincount(wanted)[groups[ranked]]])
+        return chosen[np.argsort(groups[chosen], kind="stable")]

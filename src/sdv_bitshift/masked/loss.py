@@ -25,14 +25,15 @@ class Batch(NamedTuple):
     """``(3, n_numbers, 1, n_rows)``, as ``NumberCodec.windows`` gives them."""
     link_logits: Tensor
     """``(n_link_classes, n_rows)``, the priors of the last classes."""
-    log_rates: Tensor | None
-    """``(n_classes, 1)``, if the rows were oversampled."""
+    log_rates: Tensor
+    """``(n_classes, 1)``, of how much each class was oversampled."""
 
 
 class Loss:
     def __init__(self, plan: Plan, hardware: Hardware) -> None:
         sizes = np.diff(plan.class_starts)
         self._head_of_class = hardware.tensor(np.repeat(range(len(sizes)), sizes))
+        self._starts = hardware.tensor(plan.class_starts[:-1])
         self._mixture, self._n_numbers = plan.mixture, len(plan.numbers)
 
     def __call__(self, network: Network, batch: Batch) -> Tensor:
@@ -41,10 +42,10 @@ class Loss:
         n_classes, n_rows = len(self._head_of_class), len(batch.features)
         with torch.no_grad():  # A constant shift leaves the gradient as it is.
             outputs[n_classes - len(batch.link_logits) : n_classes] += batch.link_logits
-            if batch.log_rates is not None:
-                outputs[:n_classes] += batch.log_rates
+            outputs[:n_classes] += batch.log_rates
         logits, of_mixtures = outputs.split([n_classes, len(outputs) - n_classes])
-        probabilities = TargetProbabilities.apply(logits, self._head_of_class, batch.targets)
+        heads = self._head_of_class, self._starts
+        probabilities = TargetProbabilities.apply(logits, *heads, batch.targets)
         of_numbers, of_categories = probabilities.split([n_numbers, len(batch.targets) - n_numbers])
         gaussians = self._mixture.read(of_mixtures.view(n_numbers, self._mixture.n_outputs, n_rows))
         low, high = gaussians.below(batch.windows[:2])

@@ -9,15 +9,20 @@ from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.exclusions import Corrections
 from sdv_bitshift.masked.heads import MixtureHead
-from sdv_bitshift.masked.importance import accept
+from sdv_bitshift.masked.importance import ImportanceSampler, needs_weights
+from sdv_bitshift.masked.imputation import impute_cells
 from sdv_bitshift.masked.network import Network
 from sdv_bitshift.masked.plan import Plan
 from sdv_bitshift.masked.proposal import Proposal
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.module import Weights
 from sdv_bitshift.sampling.loop import Given, Leniency, Propose, Report
+from sdv_bitshift.sampling.ranges import Marginal, Ranges
 from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.table.layout import Layout
+
+_WIDE_SHARE = 0.4
+"""Filtering free rows to a range that holds more of them is exact, and costs less than steering."""
 
 
 @dataclass(eq=False)
@@ -32,22 +37,46 @@ class MaskedModel(Saved, kind="masked model"):
     """A row for each check: the epoch, the training loss and the held-out loss."""
 
     def proposer(
-        self, hardware: Hardware, rng: np.random.Generator, report: Report = float
+        self,
+        hardware: Hardware,
+        rng: np.random.Generator,
+        report: Report = float,
+        ranges: Ranges | None = None,
     ) -> Propose:
+        """It steers rows into the ``ranges``, if free rows seldom lie in them."""
+        shares = [Marginal(self.layout, *pair).share for pair in (ranges or {}).items()]
+        narrow = ranges if ranges and np.prod(shares) < _WIDE_SHARE else {}
+
         def propose(rows: Ints, given: Given, leniency: Leniency) -> tuple[Floats, Flags]:
             with hardware.isolated(training=False):
                 conditionals = self.conditionals(hardware)
+                if leniency == Leniency.STRICT and needs_weights(conditionals.plan, given, narrow):
+                    sampler = ImportanceSampler(conditionals, self.corrections, narrow, rng)
+                    return sampler.propose(given, len(rows), report)
                 made = Proposal(conditionals, self.corrections, given, len(rows), rng, leniency)
                 for field in made.turns():
                     made.unmask(field)
                     if leniency != Leniency.FORCED and not made.valid.any():
                         break
                     report(len(rows) / len(self.order))
-                if given and leniency == Leniency.STRICT and made.valid.any():
-                    made.valid &= accept(conditionals, self.corrections, made.cells, given, rng)
             return made.cells, made.valid
 
         return propose
+
+    def impute(
+        self,
+        hardware: Hardware,
+        cells: Floats,
+        is_open: Flags,
+        rng: np.random.Generator,
+        report: Report,
+        *,
+        best: bool,
+    ) -> tuple[Floats, Flags]:
+        """The columns' cells with the open ones filled, and which rows keep the rules."""
+        with hardware.isolated(training=False):
+            network = self.conditionals(hardware), self.corrections
+            return impute_cells(*network, cells, is_open, rng, report, best=best)
 
     def conditionals(self, hardware: Hardware) -> Conditionals:
         if hardware not in self._conditionals:

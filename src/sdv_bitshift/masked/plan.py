@@ -63,6 +63,8 @@ class Plan:
         )
         widths = [self.features(field, np.empty(0)).shape[1] for field in range(len(layout.codecs))]
         self.feature_starts = np.cumsum([0, *widths])
+        self.n_features = int(self.feature_starts[-1]) + 1
+        """The last is 1 in a row that is being imputed: there, no field is predicted as a gap."""
 
     def features(self, field: int, cells: Floats) -> Features:
         """A 1 that says the field is known, then its codec's features.

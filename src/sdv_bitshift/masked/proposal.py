@@ -4,14 +4,15 @@ import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-import pandas as pd
 
-from sdv_bitshift.arrays import Flags, Ints
+from sdv_bitshift.arrays import Features, Flags, Floats, Ints
+from sdv_bitshift.masked.combinations import combinations_within, draw_combinations
 from sdv_bitshift.masked.conditionals import Conditionals, Distribution
 from sdv_bitshift.masked.exclusions import Corrections
 from sdv_bitshift.sampling.loop import Given, Leniency, retry
 from sdv_bitshift.sampling.partial_rows import PartialRows
-from sdv_bitshift.table.draws import GroupedChoice, even_uniforms, even_uniforms_within
+from sdv_bitshift.sampling.ranges import Ranges
+from sdv_bitshift.table.draws import even_uniforms, even_uniforms_within
 
 _REDRAWS = 8
 """A value that breaks a rule this often is repaired, which bends the distribution less than
@@ -40,12 +41,13 @@ class Proposal:
         self._rows = rows = PartialRows(self._layout, n_rows, rng, keeps_ranges=keeps_ranges)
         self._classes: dict[int, Ints] = {}
         self.cells, self.known, self.valid = rows.cells, rows.known, np.ones(n_rows, dtype=bool)
-        self._given = list(given)
+        self._given: list[int] = []
+        self._ranges: Ranges = {}
+        """What the combinations of links must lie in."""
+        self._tilts: dict[int, Floats] = {}
+        """Further factors on the classes of some fields."""
         self._hidden = conditionals.blank(n_rows)
-        for field, cells in given.items():
-            self.cells[field] = cells
-        rows.solve_ahead(list(given), np.arange(n_rows))
-        self._reveal(list(given))
+        self._give(given)
 
     def turns(self) -> Iterator[int]:
         """The fields to unmask. Of the links, the one that is most pinned down goes first."""
@@ -56,11 +58,11 @@ class Proposal:
         for field in self._conditionals.plan.order_given(self._given):
             # Where a formula's column is given, its residual must come before its last source.
             for other in self._layout.derived_from.get(field, ()):
-                equation = self._layout.derived[other].equation
-                if (
-                    set(equation.columns) - known == {other, field}
-                    and field != equation.columns[-1]
-                ):
+                is_last = set(self._layout.derived[other].equation.columns) - known == {
+                    other,
+                    field,
+                }
+                if is_last and self._layout.pins_down(other, field):
                     yield other
             if field not in known:
                 yield field
@@ -68,7 +70,12 @@ class Proposal:
     def open_rows(self, field: int) -> Ints:
         """The rows in which the field is drawn, and not solved."""
         is_open, derived = np.isnan(self.cells[field]), self._layout.derived.get(field)
-        if derived and self.known.issuperset(derived.equation.columns[1:-1]):
+        if derived and self.known.issuperset(derived.inputs()):
+            is_open[:] = False
+        elif derived and derived.column in self.known:
+            is_open &= ~np.isin(cells := self.cells[derived.column], derived.spikes)
+            is_open &= ~np.isnan(cells)
+        elif derived and self.known.issuperset(derived.equation.columns[1:-1]):
             is_open &= ~derived.is_undefined(self.cells[derived.equation.columns])
         return np.flatnonzero(is_open)
 
@@ -94,10 +101,10 @@ class Proposal:
         is_open = np.bincount(self.open_rows(field), minlength=len(self.valid)) > 0
 
         def attempt(rows: Ints, number: int) -> Flags:
+            ready = None if number else distributions
             if is_link:
-                self._draw_link(field, rows)
+                self._draw_link(field, rows, self._known_indices(field), ready)
             elif len(drawn := rows[is_open[rows]]):
-                ready = None if number else distributions
                 self._draw(field, drawn, ready or self.distributions(field, drawn))
             is_settled[rows] = partial.settle(fresh, rows)
             is_good = is_settled[rows] & partial.solve_ahead(fresh, rows)
@@ -112,11 +119,21 @@ class Proposal:
             partial.solve_ahead(fresh, rows)
         return self._reveal(fresh)
 
+    def _give(self, given: Given) -> None:
+        for field, cells in given.items():
+            self.cells[field] = cells
+        self._given += given
+        self._rows.solve_ahead(list(given), np.arange(len(self.valid)))
+        self._reveal(list(given))
+
+    def _factors(self, field: int, rows: Ints, known: set[int]) -> Features:
+        partners = known.intersection(self._corrections.by_partner(field))
+        return self._corrections.factors(field, {f: self.classes(f)[rows] for f in partners})
+
     def _draw(self, field: int, rows: Ints, distributions: Iterable[Distribution]) -> None:
         codec, categories = self._layout.codecs[field], self._layout.categories.get(field)
         uniforms = even_uniforms(len(rows), self._rng)
-        partners = self.known.intersection(self._corrections.by_partner(field))
-        factors = self._corrections.factors(field, {f: self.classes(f)[rows] for f in partners})
+        factors = self._factors(field, rows, self.known) * self._tilts.get(field, np.float32(1))
         classes, positions = self._conditionals.draw(
             distributions, field, uniforms, factors, power=float(self._corrections.powers[field])
         )
@@ -124,40 +141,34 @@ class Proposal:
             positions = even_uniforms_within(classes, self._rng)
         self.cells[field, rows] = self._layout.round(field, codec.decode(classes, positions))
 
-    def _draw_link(self, field: int, rows: Ints, indices: list[int] | None = None) -> None:
-        """Draw combinations that agree with the known columns at ``indices`` of the link.
+    def _draw_link(
+        self, field: int, rows: Ints, indices: list[int], ready: list[Distribution] | None = None
+    ) -> None:
+        """Draw combinations that agree with the known columns at ``indices`` of the link."""
 
-        A combination's probability is its count, times how much likelier its class becomes, by the
-        network, through the rest of what is known.
-        """
-        link, codec = self._layout.combinations[field].link, self._layout.categories[field]
-        indices = self._known_indices(field) if indices is None else indices
+        def distributions(some: Ints) -> Iterable[Distribution]:
+            is_all = len(some) == len(self.valid)
+            return ready if ready and is_all else self.distributions(field, rows[some])
+
+        link = self._layout.combinations[field].link
         columns = [link.columns[index] for index in indices]
-        key_of_combination, keys = link.match(self._rows.of(columns, rows), indices)
-        rows, unmatched, keys = rows[keys >= 0], rows[keys < 0], keys[keys >= 0]
+        told = distributions if self.known != set(columns) else None
+        cells, options = self._rows.of(columns, rows), combinations_within(link, self._ranges)
+        chosen = draw_combinations(
+            self._conditionals,
+            field,
+            cells,
+            indices,
+            options,
+            told,
+            self._rng,
+            self._tilts.get(field, 1.0),
+        )
+        rows, unmatched, chosen = rows[chosen >= 0], rows[chosen < 0], chosen[chosen >= 0]
         if len(unmatched) and self._is_forced:
-            self._draw_link(field, unmatched, self._coarser(field, indices))
+            self._draw_link(field, unmatched, link.coarser(indices))
         else:
             self.valid[unmatched] = False
-        if not len(rows):
-            return
-
-        keys, asked = pd.factorize(keys)
-        key_of_combination = pd.Index(asked).get_indexer(key_of_combination)
-        options = np.flatnonzero(key_of_combination >= 0)
-        group_of_option, groups = key_of_combination[options], keys
-        if self.known != set(columns) and len(options) > len(asked):
-            counts = codec.class_weights(group_of_option, options, len(asked))
-            uniforms = even_uniforms_within(keys, self._rng)
-            classes, _ = self._conditionals.draw(
-                self.distributions(field, rows), field, uniforms, counts, keys
-            )
-            group_of_option = group_of_option * counts.shape[1] + codec.class_of_value[options]
-            groups = keys * counts.shape[1] + classes
-        positions = even_uniforms_within(pd.factorize(groups)[0], self._rng)
-        chosen = options[
-            GroupedChoice(group_of_option, codec.weights[options]).draw(groups, positions)
-        ]
         self.cells[field, rows] = chosen
         for column, cells in zip(link.columns, link.combinations, strict=True):
             if column not in self.known:
@@ -169,12 +180,8 @@ class Proposal:
 
     def _pinning(self, field: int) -> int:
         link = self._layout.combinations[field].link
-        return math.prod(link.n_values(index) for index in self._known_indices(field))
-
-    def _coarser(self, field: int, indices: list[int]) -> list[int]:
-        """Without the column that has the most values, the likeliest to be unknown."""
-        n_values = self._layout.combinations[field].link.n_values
-        return sorted(indices, key=n_values)[:-1]
+        pinned = [i for i, c in enumerate(link.columns) if c in self.known or c in self._ranges]
+        return math.prod(map(link.n_values, pinned))
 
     def _reveal(self, fields: list[int]) -> None:
         for field in fields:

@@ -14,9 +14,9 @@ _LONG_RUN_EXAMPLES = 1_500_000
 """Well above what a table below ``_LARGE_TABLE_ROWS`` is shown by default."""
 _FEW_MEASUREMENTS = 3
 """Up to this many fine numbers, a second block gained nothing."""
-_DECAY_ROWS, _MAX_DECAY = 4_000, 1.1
-"""Few rows and many passes invite memorising. With this much weight decay, the model's likelihood
-tells members from others with an AUROC under 0.58."""
+_DECAY_ROWS, _DECAY_FIELDS, _MAX_DECAY = 4_000, 20, 1.1
+"""Few rows, many passes and many fields, up to this number, invite memorising. With this much
+weight decay, the model's likelihood tells members from others with an AUROC under 0.58."""
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,14 @@ def choose_size(plan: Plan, budget: Budget) -> Size:
     # Context tells histories apart, so memorising may begin early. Where it does not, there is
     # more to learn than in a plain row.
     has_context = bool(plan.layout.context)
+    n_fields = len(plan.order) + len(plan.layout.context)
+    decay = _DECAY_ROWS / n_rows * min(n_fields / _DECAY_FIELDS, 1)
     schedule = budget.schedule(
         np.clip(1_000 * (n_rows / 30_000) ** 0.5, 1_500 if has_context else 1_000, 3_000),
         int(np.clip(2 * steps_per_epoch, 10, 200)),
         steps_per_epoch,
         rate=3.2e-3,
-        weight_decay=min(_DECAY_ROWS / n_rows * max(asked_passes / 50, 1), _MAX_DECAY),
+        weight_decay=min(decay * max(asked_passes / 50, 1), _MAX_DECAY),
         # A few dozen rows are memorised within a hundred steps, and a thousand never are.
         least_steps=50 if has_context else int(np.clip(n_rows, 50, 1_000)),
     )

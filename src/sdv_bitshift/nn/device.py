@@ -1,13 +1,20 @@
 """Where a network runs, and in what precision."""
 
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
+
+_CPU_CHUNK_ROWS, _GPU_CHUNK_ROWS = 1_024, 262_144
+"""Within a CPU's cache, and enough to fill a GPU."""
+_CHUNK_SHARE = 1 / 16
+"""Of a GPU's free memory, for one tensor. A pass through a network holds several at once."""
 
 
 @dataclass(frozen=True)
@@ -18,17 +25,27 @@ class Hardware:
 
     @classmethod
     def choose(cls, *, enable_gpu: bool) -> Self:
-        if enable_gpu and torch.cuda.is_available():
+        if enable_gpu and torch.cuda.is_available() and _has_kernels():
             device, is_fast = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
         else:
+            # torch's own capability is lower than the processor's if the user has capped it.
             has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
-            device, is_fast = "cpu", has_avx512 and torch.cpu._is_avx512_bf16_supported()
+            device, is_fast = "cpu", has_avx512 and torch.cpu.get_capabilities()["avx512_bf16"]
         return cls(torch.device(device), torch.bfloat16 if is_fast else torch.float32)
 
-    @property
-    def chunk_rows(self) -> int:
-        """Rows to pass through a network at once: within a CPU's cache, or enough to fill a GPU."""
-        return 1_024 if self.device.type == "cpu" else 262_144
+    @classmethod
+    def portable(cls) -> Self:
+        """What every machine has."""
+        return cls(torch.device("cpu"), torch.float32)
+
+    def chunk_rows(self, width: int) -> int:
+        """Rows to pass through a network at once, if its widest tensor has so many floats a row."""
+        if self.device.type != "cuda":
+            return _CPU_CHUNK_ROWS
+        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        room = (torch.cuda.mem_get_info(self.device)[0] + cached) * _CHUNK_SHARE / (4 * width)
+        # A power of two, so that small changes in the free memory do not change the rounding.
+        return min(2 ** int(np.log2(max(room, 1))), _GPU_CHUNK_ROWS)
 
     def tensor(self, array: np.ndarray, dtype: torch.dtype | None = None) -> Tensor:
         return torch.as_tensor(array, dtype=dtype, device=self.device)
@@ -39,9 +56,24 @@ class Hardware:
     @contextmanager
     def isolated(self, *, training: bool) -> Iterator[None]:
         """Shut out the caller's gradient and autocast modes, and restore them afterwards."""
+        is_gpu = self.device.type == "cuda"
         with (
+            # cuDNN's fastest convolutions add up in no fixed order.
+            torch.backends.cudnn.flags(True, deterministic=True) if is_gpu else nullcontext(),
             torch.inference_mode(False),
             torch.set_grad_enabled(training),
             torch.autocast(self.device.type, enabled=False),
         ):
             yield
+
+
+@cache
+def _has_kernels() -> bool:
+    try:
+        torch.ones(1, device="cuda").add_(1).item()
+    except RuntimeError as error:
+        warnings.warn(
+            f"This build of torch cannot run on the GPU, so the CPU is used: {error}", stacklevel=2
+        )
+        return False
+    return True

@@ -11,9 +11,13 @@ import numpy as np
 import pandas as pd
 
 from sdv_bitshift.arrays import Flags, Floats
+from sdv_bitshift.table.counts import MIN_IDENTITIES
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.rules.links import Link
 from sdv_bitshift.table.rules.rule import Rule
+
+_RANGE_MARGIN = 0.2
+"""Of a range's width. The model's range ends short of the real extremes, which it blurs."""
 
 
 def find_unlawful(layout: Layout, given: Mapping[int, Floats], n_rows: int) -> Flags:
@@ -44,7 +48,7 @@ def check_given(layout: Layout, given: Mapping[int, Floats], index: pd.Index) ->
         )
 
 
-def accept_incomplete(layout: Layout, given: Mapping[int, Floats], failed: Flags) -> None:
+def accept_incomplete(layout: Layout, given: list[int], failed: Flags) -> None:
     """Warn of the rows that could not be completed lawfully, or raise if there are too many."""
     advice = "See get_learned_rules(), and drop some with 'ignore_rules'."
     if not given:
@@ -58,6 +62,23 @@ def accept_incomplete(layout: Layout, given: Mapping[int, Floats], failed: Flags
         "Those rows keep the given values.",
         stacklevel=2,
     )
+
+
+def warn_of_extrapolation(layout: Layout, cells: Floats) -> None:
+    """Name the columns that conditions have taken well beyond what the model has seen."""
+    beyond = []
+    for column, own in enumerate(cells):
+        if codec := layout.numbers.get(column):
+            low, high = codec.lows[0], codec.highs[-1]
+            is_far = np.maximum(low - own, own - high) > _RANGE_MARGIN * (high - low)
+            if is_far.any() and not layout.is_as_rare(is_far, 4 * MIN_IDENTITIES):
+                beyond.append(layout.names[column])
+    if beyond:
+        warnings.warn(
+            f"The conditions take {beyond} far beyond the range of the training rows. The other "
+            "columns of those rows are a guess.",
+            stacklevel=2,
+        )
 
 
 def _breaches(layout: Layout, given: Mapping[int, Floats]) -> Iterator[tuple[Rule, Flags]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.sampling.conditions import accept_incomplete, find_unlawful
+from sdv_bitshift.sampling.ranges import Marginal, Ranges
 from sdv_bitshift.table.layout import Layout
 
 _MAX_BATCH_ROWS, _MAX_BATCH_CELLS = 400_000, 20_000_000
@@ -15,7 +16,9 @@ _MAX_BATCH_ROWS, _MAX_BATCH_CELLS = 400_000, 20_000_000
 MIN_RETRY_ROWS = 2_000
 """Proposing this many rows takes hardly longer than proposing one."""
 _STRICT_ROUNDS = 4
-"""With four times the copies in each, a row has had 85 tries by then."""
+"""With four times the copies in each, a hard row has had up to 85 tries by then."""
+_LEAST_YIELD = 0.02
+"""Rounds stay strict beyond those for as long as this share of the tries succeeds."""
 _PATIENCE = 3
 """Rounds in a row that complete nothing, of 2,000 tries each, before the rest are given up."""
 
@@ -64,26 +67,51 @@ def retry(
     return rows
 
 
-def sample_cells(layout: Layout, propose: Propose, n_rows: int, given: Given) -> Floats:
-    """Cells ``(n_columns, n_rows)`` that have the ``given`` ones, and keep the layout's rules."""
-    cells = np.empty((len(layout.columns), n_rows))
+def sample_cells(
+    layout: Layout,
+    propose: Propose,
+    n_rows: int,
+    given: Given,
+    ranges: Ranges | None = None,
+    rng: np.random.Generator | None = None,
+) -> Floats:
+    """Cells ``(n_columns, n_rows)`` that have the ``given`` ones, and keep the layout's rules.
+
+    Rows outside the ``ranges`` are rejected. Where nearly all are, ``rng`` draws values from the
+    ranges to give to the model.
+    """
+    cells, ranges = np.empty((len(layout.columns), n_rows)), ranges or {}
+    is_productive = True
 
     def fill(rows: Ints, leniency: Leniency) -> Flags:
-        proposed, valid = propose(rows, {f: known[rows] for f, known in given.items()}, leniency)
+        known = {field: own[rows] for field, own in given.items()}
+        for column, allowed in ranges.items() if leniency > Leniency.STRICT else ():
+            if (marginal := Marginal(layout, column, allowed)).share:
+                known[column] = marginal.draw(len(rows), np.random.default_rng(rng))
+        proposed, valid = propose(rows, known, leniency)
+        if len(known) > len(given):
+            valid = valid & ~find_unlawful(layout, known, len(rows))
         valid = valid | (leniency == Leniency.FORCED)
+        for column, allowed in ranges.items():
+            valid = valid & allowed.contains(proposed[column])
         cells[:, rows[valid]] = proposed[: len(cells), valid]
         return valid
 
     def attempt(rows: Ints, number: int) -> Flags:
-        return fill(rows, Leniency.STRICT if number < _STRICT_ROUNDS else Leniency.RELAXED)
+        nonlocal is_productive
+        if number >= _STRICT_ROUNDS and not is_productive:
+            return fill(rows, Leniency.RELAXED)
+        valid = fill(rows, Leniency.STRICT)
+        is_productive = valid.mean() >= _LEAST_YIELD
+        return valid
 
     unlawful, failed = find_unlawful(layout, given, n_rows), np.zeros(n_rows, dtype=bool)
     max_rows = min(_MAX_BATCH_ROWS, _MAX_BATCH_CELLS // len(layout.fields))
     for batch in np.array_split(np.flatnonzero(~unlawful), n_rows // max_rows + 1):
-        room = max(len(batch), MIN_RETRY_ROWS)
+        room = max(len(batch) // 4, MIN_RETRY_ROWS)
         failed[retry(batch, attempt, _STRICT_ROUNDS, room=room, patience=_PATIENCE)] = True
     if failed.any():
-        accept_incomplete(layout, given, failed)
-    if len(rest := np.flatnonzero(unlawful | failed)):
-        fill(rest, Leniency.FORCED)
+        accept_incomplete(layout, [*given, *ranges], failed)
+    if len(rest := np.flatnonzero(unlawful | failed)) and not fill(rest, Leniency.FORCED).all():
+        accept_incomplete(layout, [*given, *ranges], np.ones(n_rows, dtype=bool))
     return cells

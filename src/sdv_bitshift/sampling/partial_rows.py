@@ -42,11 +42,11 @@ class PartialRows:
         equations = self._due(layout.equations_of, fresh)
         if field < len(layout.columns) and (equations or repair):
             if repair:
-                self.cells[field, rows] = self.cells[field, rows].clip(*self._range(field))
+                self.cells[field, rows] = self.cells[field, rows].clip(*self.limits(field))
             # A residual's equation that has not solved the column says nothing of it.
             for rule in [e for e in equations if e in rules or e.moves] + rules * repair:
                 self.cells[field, rows] = layout.repair(rule, field, self.of(rule.columns, rows))
-            is_lawful &= self._is_in_range(field, self.cells[field, rows])
+            is_lawful &= self.is_in_range(field, self.cells[field, rows])
         return is_lawful & self._keep(rules, rows)
 
     def solve_ahead(self, fresh: list[int], rows: Ints) -> Flags:
@@ -55,7 +55,7 @@ class PartialRows:
         for column, equations in self._solvable(fresh, fresh).items():
             cells = self._before.setdefault(column, self.cells[column].copy())[rows]
             for equation in equations:
-                cells = np.where(np.isnan(cells), self._solve(equation, column, rows), cells)
+                cells = np.where(np.isnan(cells), self.solve(equation, column, rows), cells)
             self.cells[column, rows] = cells
             is_solved = ~np.isnan(cells) & np.isnan(self._before[column][rows])
             is_possible[is_solved] &= self._is_possible(column, fresh, rows[is_solved])
@@ -65,12 +65,12 @@ class PartialRows:
         """Whether a solved column keeps the rules, as do the columns that it solves in turn."""
         layout, cells = self._layout, self.cells[column, rows]
         fits = self._keep(self._due(layout.rules_of, [column], fresh), rows)
-        fits &= self._is_in_range(column, cells)
+        fits &= self.is_in_range(column, cells)
         if (derived := layout.derived.get(fresh[0])) and derived.column == column:
             fits &= ~np.isin(cells, derived.spikes)  # Those have their full share already.
         for other, equations in self._solvable([column], [*fresh, column]).items():
             before = self.cells[other, rows]
-            solved = self._solve(equations[0], other, rows)
+            solved = self.solve(equations[0], other, rows)
             self.cells[other, rows], is_solved = solved, ~np.isnan(solved)
             fits[is_solved] &= self._is_possible(other, [*fresh, column], rows[is_solved])
             self.cells[other, rows] = before
@@ -85,7 +85,7 @@ class PartialRows:
                 found.setdefault(left.pop(), []).append(equation)
         return found
 
-    def _solve(self, equation: Rule, column: int, rows: Ints) -> Floats:
+    def solve(self, equation: Rule, column: int, rows: Ints) -> Floats:
         layout, own = self._layout, self.of(equation.columns, rows)
         cells = equation.solve(own, equation.columns.index(column))
         derived = layout.derived.get(equation.columns[0])
@@ -98,14 +98,14 @@ class PartialRows:
             cells = np.where(equation.holds(own), nearest, cells)
         return layout.round(column, cells)
 
-    def _range(self, field: int) -> Floats:
+    def limits(self, field: int) -> Floats:
         if not (codec := self._layout.numbers.get(field)):
             return np.array([-np.inf, np.inf])
         ends = self._layout.round(field, np.array([codec.lows[0], codec.highs[-1]]))
         return ends if self._keeps_ranges else np.array([-np.inf if ends[0] < 0 else 0, np.inf])
 
-    def _is_in_range(self, field: int, cells: Floats) -> Flags:
-        low, high = self._range(field)
+    def is_in_range(self, field: int, cells: Floats) -> Flags:
+        low, high = self.limits(field)
         return (self._layout.codecs[field].classes(cells) >= 0) & ~((cells < low) | (cells > high))
 
     def _due(

@@ -22,6 +22,8 @@ def _masked(old: Plain) -> Plain:
     }
     corrections = {"kind": "corrections", "class_factors": old.pop("boosts"), "exclusions": []}
     corrections["powers"] = np.ones(len(corrections["class_factors"]))
+    # The network gains an input that tells it to impute, and does nothing with it.
+    old["weights"]["embedding"] = np.pad(old["weights"]["embedding"], ((0, 1), (0, 0)))
     added = {"activation": "hardswish", "mixture": mixture, "corrections": corrections}
     return old | added | {"kind": "masked model"}
 

@@ -3,6 +3,7 @@
 import pickle
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -15,20 +16,28 @@ from sdv.single_table.utils import validate_folder_path_with_table_names
 from tqdm.auto import tqdm
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
-from sdv_bitshift.sampling.conditions import check_given
+from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.sampling.conditions import check_given, warn_of_extrapolation
 from sdv_bitshift.sampling.loop import MIN_RETRY_ROWS, Propose, Report, retry, sample_cells
+from sdv_bitshift.sampling.ranges import Marginal, Ranges
 from sdv_bitshift.synthesizers.checks import Tables, check_argument, only_table
+from sdv_bitshift.synthesizers.columns import column_specs
 from sdv_bitshift.synthesizers.conditions import (
     FILLER_ROWS,
     Conditions,
     cast_known,
-    condition_frames,
     determined_columns,
+    group_conditions,
 )
 from sdv_bitshift.synthesizers.fitting import FittingSynthesizer
 from sdv_bitshift.synthesizers.host.state import HOST_LOCK, lend_global_random_state
 from sdv_bitshift.synthesizers.host.view import Host
 from sdv_bitshift.synthesizers.partitions import Loader, lazy_frame
+from sdv_bitshift.synthesizers.ranges import are_within, read_range
+from sdv_bitshift.table.formats.reading import naming_column
+
+_PROBING_ROWS = 5_000
+"""A range that none of so many free rows lies in is too rare to be met by rejection."""
 
 
 class BaseSynthesizer(FittingSynthesizer):
@@ -36,10 +45,15 @@ class BaseSynthesizer(FittingSynthesizer):
 
     _lane = (0, 1)
     """Rows are numbered from the first of these in steps of the second, so partitions differ."""
+    _is_partition = False
 
-    def _proposer(self, n_rows: int, report: Report) -> Propose:
-        """What proposes these rows for ``self._layout``, drawing with ``self._rng``."""
-        return self._model.proposer(self._hardware(), self._rng, report)
+    def _hardware(self) -> Hardware:
+        # Workers may differ in their precision, and would all open the same GPU.
+        return Hardware.portable() if self._is_partition else super()._hardware()
+
+    def _proposer(self, n_rows: int, report: Report, ranges: Ranges) -> Propose:
+        """What proposes these rows for ``self._layout``. It may ignore the ``ranges``."""
+        return self._model.proposer(self._hardware(), self._rng, report, ranges)
 
     @property
     def _sampling_host(self) -> Host:
@@ -75,9 +89,13 @@ class BaseSynthesizer(FittingSynthesizer):
         batch_size: int | None = None,
         output_folder_path: str | None = None,
     ) -> dict[str, pd.DataFrame]:
-        """Rows for each ``Condition`` or ``DataFrameCondition``, with exactly its values."""
-        frames = condition_frames(conditions)
-        return self._sample_given(frames, max_tries_per_batch, batch_size, output_folder_path)
+        """Rows for each ``Condition`` or ``DataFrameCondition``, with exactly its values.
+
+        A value in a ``Condition`` may also be a range: a ``pd.Interval``, a ``slice`` with both
+        ends included, a set or list, or ``pd.notna`` for anything but a gap.
+        """
+        asked = group_conditions(conditions)
+        return self._sample_given(asked, max_tries_per_batch, batch_size, output_folder_path)
 
     def sample_remaining_columns(
         self,
@@ -88,7 +106,8 @@ class BaseSynthesizer(FittingSynthesizer):
     ) -> dict[str, pd.DataFrame]:
         """A whole row for each row of ``known_columns``, in its order and under its index."""
         known = only_table(known_columns, self._host.table_name)
-        sampled = self._sample_given([known], max_tries_per_batch, batch_size, output_folder_path)
+        asked = [Conditions(known)]
+        sampled = self._sample_given(asked, max_tries_per_batch, batch_size, output_folder_path)
         sampled[self._host.table_name].index = known.index
         return sampled
 
@@ -99,12 +118,19 @@ class BaseSynthesizer(FittingSynthesizer):
         return self._collect(batches, path)
 
     def _sample_given(
-        self, frames: list[pd.DataFrame], max_tries: int, batch_size: int | None, folder: str | None
+        self, asked: list[Conditions], max_tries: int, batch_size: int | None, folder: str | None
     ) -> dict[str, pd.DataFrame]:
         self._sampling_host.check_can_sample()
-        self._host.check_conditions(frames)
+        self._host.check_conditions(
+            [one.known.assign(**dict.fromkeys(one.within)) for one in asked]
+        )
         with HOST_LOCK:
-            conditions = [self._read_conditions(frame) for frame in frames]
+            conditions = [
+                replace(
+                    self._read_known(one.known), within=one.within, ranges=self._read_ranges(one)
+                )
+                for one in asked
+            ]
         path = validate_folder_path_with_table_names(folder, [self._host.table_name])[0]
         rows = self._collect(self._batches(conditions, max_tries, batch_size), path)
         return {self._host.table_name: rows}
@@ -118,6 +144,7 @@ class BaseSynthesizer(FittingSynthesizer):
         rng = np.random.default_rng([self._sampling_seed, 2, index])
         self._sampling_host.restart(lambda: int(rng.integers(2**31)), keep=self._host.keys)
         self.verbose, self._rng, self._n_keys, self._lane = False, rng, 0, (index, n_partitions)
+        self._is_partition = True
         return next(self.sample_batches(n_rows, n_rows))
 
     def _number_rows(self, n_rows: int) -> range:
@@ -132,15 +159,41 @@ class BaseSynthesizer(FittingSynthesizer):
         check_argument("num_rows", num_rows, Integral, least=0)
         return Conditions(pd.DataFrame(index=range(num_rows)))
 
-    def _read_conditions(self, known: pd.DataFrame) -> Conditions:
+    def _told_as_they_are(self) -> list[str]:
+        """The columns that the model has, with no constraint or transformer in between."""
+        return self._sampling_host.plain_columns(self._layout.names) if self._model else []
+
+    def _free_rows(self, n_rows: int) -> pd.DataFrame:
+        return self._complete(
+            self._nothing_known(n_rows), np.arange(n_rows), 100, tqdm(disable=True)
+        )
+
+    def _read_ranges(self, asked: Conditions) -> Ranges:
+        """Raises at once for one that no row can lie in. Hidden columns are left to rejection."""
+        ranges, plain = {}, self._told_as_they_are()
+        for name, wanted in asked.within.items():
+            with naming_column(name):
+                if name in plain:
+                    layout, column = self._layout, self._layout.names.index(name)
+                    ranges[column] = read_range(layout.columns[column].format, wanted)
+                    if Marginal(layout, column, ranges[column]).share:
+                        continue
+                # An adapted model goes beyond its layout's ranges, so look at its rows too.
+                if not self._are_within(self._free_rows(_PROBING_ROWS), name, wanted).any():
+                    raise ValueError(f"the model has no values in {wanted}")
+        return ranges
+
+    def _are_within(self, rows: pd.DataFrame, name: str, wanted: Any) -> Flags:
+        spec = column_specs(rows[[name]], self._host.columns, {}, rounding=False)[name]
+        return are_within(rows[name], spec, wanted)
+
+    def _read_known(self, known: pd.DataFrame) -> Conditions:
         host = self._sampling_host
         index, known = known.index, cast_known(known.reset_index(drop=True), host.dtypes)
         unmodelled = set(self._stand_ins.names) - set(self._layout.names if self._model else [])
         modelled = known.drop(columns=[*host.generators, *unmodelled], errors="ignore")
         if host.has_black_box and self._model:
-            free = self._complete(
-                self._nothing_known(FILLER_ROWS), np.arange(FILLER_ROWS), 100, tqdm(disable=True)
-            )
+            free = self._free_rows(FILLER_ROWS)
             frames, direct = [determined_columns(host.process_unchecked, known, free)], []
         elif modelled.empty:
             return Conditions(known)
@@ -155,7 +208,8 @@ class BaseSynthesizer(FittingSynthesizer):
         for frame in frames:
             given |= layout.read(frame[frame.columns.intersection(layout.names)])
         check_given(layout, given, index)
-        return Conditions(known, given, direct, [name for name in modelled if name not in direct])
+        indirect = [name for name in modelled if name not in direct]
+        return Conditions(known, given=given, direct=direct, indirect=indirect)
 
     def _named(self, rows: pd.DataFrame) -> pd.DataFrame:
         return rows.rename(columns=self._column_names) if self._column_names else rows
@@ -206,7 +260,7 @@ class BaseSynthesizer(FittingSynthesizer):
         if not len(pending):
             bar.update(goal - bar.n)
             return _concatenate(parts).sort_index()[list(self._column_dtypes)]
-        given = list(request.known)
+        given = [*request.known, *request.within]
         raise ValueError(
             f"Unable to sample {len(pending)} of {n_wanted} rows in {max_tries} tries"
             + (f", such as row {pending[0]} of the conditions on {given}" if given else "")
@@ -217,10 +271,12 @@ class BaseSynthesizer(FittingSynthesizer):
         """Rows in the user's terms, numbered from 0, without those that came out wrong."""
         host, rows = self._sampling_host, pd.DataFrame(index=range(len(conditions)))
         if self._model:
-            propose = self._proposer(len(rows), report)
-            rows = self._layout.write(
-                sample_cells(self._layout, propose, len(rows), conditions.given)
-            )
+            layout, given, ranges = self._layout, conditions.given, conditions.ranges
+            propose = self._proposer(len(rows), report, ranges)
+            cells = sample_cells(layout, propose, len(rows), given, ranges, self._rng)
+            if given and layout is self._model.layout:
+                warn_of_extrapolation(layout, cells)
+            rows = layout.write(cells)
         serials = self._number_rows(len(rows))
 
         def fill(marked: pd.DataFrame) -> pd.DataFrame:
@@ -228,6 +284,9 @@ class BaseSynthesizer(FittingSynthesizer):
             return self._stand_ins.fill(marked, known, serials, seed, self._rng, self.locales)
 
         rows = host.restore(rows, serials, fill, conditions.indirect)
+        for name, wanted in conditions.within.items():
+            if len(rows) and name not in self._told_as_they_are():
+                rows = rows[self._are_within(rows, name, wanted)]
         if rows.empty:
             return rows
         rows = conditions.impose(conditions.align(rows) if host.has_black_box else rows)

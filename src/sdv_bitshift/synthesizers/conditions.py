@@ -10,6 +10,8 @@ import pandas as pd
 from sdv.sampling import Condition, DataFrameCondition
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.sampling.ranges import Ranges
+from sdv_bitshift.synthesizers.ranges import is_range
 from sdv_bitshift.table.codes import join, join_all
 from sdv_bitshift.table.formats.dtypes import with_levels
 from sdv_bitshift.table.formats.reading import naming_column
@@ -26,12 +28,16 @@ _NEARLY_EQUAL = 0.01
 class Conditions:
     known: pd.DataFrame
     """A row for each wanted row."""
+    within: dict[str, Any] = field(default_factory=dict)
+    """The ranges that all the rows must lie in, as the user gave them."""
     given: dict[int, Floats] = field(default_factory=dict)
     """What the model is told, by field."""
     direct: list[str] = field(default_factory=list)
     """The known columns that the model is told as they are."""
     indirect: list[str] = field(default_factory=list)
     """The known columns that a constraint or transformer hides from it, wholly or in part."""
+    ranges: Ranges = field(default_factory=dict)
+    """Those of ``within`` that the model is told, by field."""
 
     def __len__(self) -> int:
         return len(self.known)
@@ -69,19 +75,25 @@ class Conditions:
         return rows[matches]
 
 
-def condition_frames(conditions: list[Any]) -> list[pd.DataFrame]:
-    """A frame for each set of known columns. SDV builds one per condition, which is slow."""
-    parts: dict[tuple[str, ...], list[Any]] = defaultdict(list)
+def group_conditions(conditions: list[Any]) -> list[Conditions]:
+    """One for each set of known columns and of ranges. SDV's one per condition would be slow."""
+    parts: dict[tuple[tuple[str, ...], str], list[Any]] = defaultdict(list)
+    ranges_by_text: dict[str, dict[str, Any]] = {"{}": {}}
     for condition in conditions:
         if isinstance(condition, Condition):
-            values = condition.get_column_values()
-            parts[tuple(map(str, values))] += [tuple(values.values())] * condition.get_num_rows()
+            values = {str(name): value for name, value in condition.get_column_values().items()}
+            ranges = {name: values.pop(name) for name in list(values) if is_range(values[name])}
+            ranges_by_text[text := repr(ranges)] = ranges
+            parts[tuple(values), text] += [tuple(values.values())] * condition.get_num_rows()
         elif isinstance(condition, DataFrameCondition):
             frame = condition.get_dataframe()
-            parts[tuple(map(str, frame))] += frame.itertuples(index=False, name=None)
+            parts[tuple(map(str, frame)), "{}"] += frame.itertuples(index=False, name=None)
         else:
             raise ValueError("'conditions' must be a list of Condition or DataFrameCondition.")
-    return [pd.DataFrame(rows, columns=list(names), dtype=object) for names, rows in parts.items()]
+    return [
+        Conditions(pd.DataFrame(rows, range(len(rows)), list(names), object), ranges_by_text[text])
+        for (names, text), rows in parts.items()
+    ]
 
 
 def determined_columns(

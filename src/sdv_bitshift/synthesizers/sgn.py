@@ -15,6 +15,7 @@ from sdv_bitshift.adaptation.proposer import Proposer
 from sdv_bitshift.adaptation.summary import summarise
 from sdv_bitshift.nn.training import Budget
 from sdv_bitshift.sampling.loop import Propose, Report
+from sdv_bitshift.sampling.ranges import Ranges
 from sdv_bitshift.sgn.core import SPECS, Loss
 from sdv_bitshift.sgn.model import SGNModel, fit_model
 from sdv_bitshift.sgn.summary import AdaptationSummary
@@ -240,10 +241,10 @@ class SGNSynthesizer(BaseSynthesizer):
             verbose=self.verbose,
         )
 
-    def _proposer(self, n_rows: int, report: Report) -> Propose:
+    def _proposer(self, n_rows: int, report: Report, ranges: Ranges) -> Propose:
         if domain := self._current_domain():
             return Proposer(domain.adaptation, n_rows, self.label_sharpness, self._rng, report)
-        return self._model.source.proposer(self._hardware(), self._rng, report)
+        return self._model.source.proposer(self._hardware(), self._rng, report, ranges)
 
     def _loader(self) -> Loader:
         rows = self._domain.rows if self._domain else None

@@ -13,13 +13,13 @@ from sdv_bitshift.ddpm import model as ddpm
 from sdv_bitshift.masked.fitting import fit_model
 from sdv_bitshift.masked.model import MaskedModel
 from sdv_bitshift.nn.training import Budget
-from sdv_bitshift.synthesizers.base import BaseSynthesizer
 from sdv_bitshift.synthesizers.checks import RECIPES, check_argument, check_choice
+from sdv_bitshift.synthesizers.imputing import ImputingSynthesizer
 from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.layout import Layout
 
 
-class TRBDSynthesizer(BaseSynthesizer):
+class TRBDSynthesizer(ImputingSynthesizer):
     """Synthesize a table one field after another, from ResBit codes, keeping its links and rules.
 
     Args:

@@ -136,6 +136,20 @@ class Layout(Saved, kind="layout"):
         has_gaps = self.codecs[column].classes(np.array([np.nan]))[0] >= 0
         return not has_gaps and all(f.column != equation.columns[-1] for f in self.derived.values())
 
+    def pins_down(self, residual: int, source: int) -> bool:
+        """Whether the formula's other columns say more of this source than its own spread does."""
+        equation, own = self.derived[residual].equation, self.numbers.get(source)
+        if not own or source == equation.columns[-1] or not equation.can_solve(source):
+            return False
+        if residual not in self.numbers:  # A tie leaves no doubt.
+            return True
+        quartiles = np.array([0.25, 0.75])
+        cells = np.array([np.full(2, self._middle(field)) for field in equation.columns])
+        cells[-1] = equation.solve(cells, len(cells) - 1)
+        cells[0] = self.numbers[residual].quantiles(quartiles)
+        solved = equation.solve(cells, equation.columns.index(source))
+        return bool(2 * np.ptp(solved) <= np.ptp(own.quantiles(quartiles)))
+
     def derive(self, field: int, cells: Floats) -> Floats:
         """A derived field, from the cells of all fields. Those before it must be there too."""
         derived = self.derived[field]
@@ -156,7 +170,7 @@ class Layout(Saved, kind="layout"):
 
     def could_be_real(self, rules: list[Rule], broken: Flags) -> bool:
         """Whether the training rows broke these rules about as often."""
-        return self._is_as_rare(broken, sum(rule.exceptions for rule in rules))
+        return self.is_as_rare(broken, sum(rule.exceptions for rule in rules))
 
     def read(self, table: pd.DataFrame) -> dict[int, Floats]:
         """The cells of any of the columns, by field.
@@ -170,7 +184,7 @@ class Layout(Saved, kind="layout"):
                 cells[field] = self.columns[field].format.read(column)
                 unseen = (self.codecs[field].classes(cells[field]) < 0) | np.isinf(cells[field])
                 n_withheld = sum(lost.n_rows for lost in self.withheld if lost.names == [name])
-                if unseen.any() and not self._is_as_rare(unseen, n_withheld):
+                if unseen.any() and not self.is_as_rare(unseen, n_withheld):
                     examples = column[unseen].drop_duplicates().head(5).tolist()
                     why = f"the training data has no such values as {examples}"
                     raise ValueError(why + _MAY_BE_WITHHELD * bool(n_withheld))
@@ -198,6 +212,11 @@ class Layout(Saved, kind="layout"):
             for rule in [*drawn, *self.implied, *self.rules]
         ]
 
+    def _middle(self, field: int) -> float:
+        if field in self.numbers:
+            return self.numbers[field].quantiles(np.array([0.5]))[0]
+        return float(np.nanmedian(self.categories[field].values))
+
     def _by_field(self, rules: list[Rule]) -> list[list[Rule]]:
         found: list[list[Rule]] = [[] for _ in self.fields]
         for rule in rules:
@@ -205,7 +224,7 @@ class Layout(Saved, kind="layout"):
                 found[field].append(rule)
         return found
 
-    def _is_as_rare(self, rows: Flags, n_real: int) -> bool:
+    def is_as_rare(self, rows: Flags, n_real: int) -> bool:
         """A binomial test, with room for new rows being more unusual than the fitted ones."""
         share = min(1.5 * n_real / self.n_rows, 1)
         return bool(rows.mean() < 0.5 and bdtrc(rows.sum() - 1, len(rows), share) > 1e-3)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sdv.cag.programmable_constraint import ProgrammableConstraintHarness
 from sdv.metadata import Metadata
 from sdv.single_table.base import BaseSingleTableSynthesizer
 
@@ -69,12 +70,25 @@ class Host:
         return self.synthesizer._stand_ins.naming
 
     @property
+    def has_constraints(self) -> bool:
+        return bool(constraints(self.synthesizer))
+
+    @property
     def has_black_box(self) -> bool:
         return constraining.has_black_box(self.synthesizer)
 
     @property
     def is_fitted(self) -> bool:
         return self.synthesizer._fitted
+
+    def plain_columns(self, names: list[str]) -> list[str]:
+        """Of the model's columns, those that are the user's own, unchanged."""
+        synthesizer, chain = self.synthesizer, self.synthesizer._chained_constraints
+        if any(isinstance(constraint, ProgrammableConstraintHarness) for constraint in chain):
+            return []
+        transformers = synthesizer.get_transformers()
+        own = (name for name in names if name in self.columns and not transformers.get(name))
+        return [name for name in own if name not in synthesizer._stand_ins.names]
 
     def retype(self, dtypes: Mapping[str, Any]) -> None:
         """Have SDV cast these columns to other dtypes, such as a category's with other levels."""

@@ -71,6 +71,10 @@ class CategoryCodec(Codec, kind="category codec"):
     def decode(self, classes: Ints, positions: Floats) -> Floats:
         return self.values[self._choice.draw(classes, positions)]
 
+    def log_densities(self, cells: Floats) -> Floats:
+        shares = self.weights / np.bincount(self.class_of_value, self.weights)[self.class_of_value]
+        return np.append(np.log(shares), 0)[find_indices(self.values, cells)]
+
     def admitting(self, cells: Floats) -> Self:
         values = np.union1d(self.values, cells)
         return self.learn(values, np.ones(len(values)), np.zeros(len(values), dtype=np.int64))

@@ -41,6 +41,10 @@ class Codec(Saved, ABC):
         """The cells that lie at these quantiles, in [0, 1), of these classes."""
 
     @abstractmethod
+    def log_densities(self, cells: Floats) -> Floats:
+        """Of each cell within its class: per unit for a number."""
+
+    @abstractmethod
     def admitting(self, cells: Floats) -> Self:
         """A codec that has a class for each of these cells too. It is for no network."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sdv_bitshift.arrays import Features, Flags, Floats
+from sdv_bitshift.arrays import Features, Flags, Floats, Ints
 from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.table.fields.category_codec import CategoryCodec
 from sdv_bitshift.table.fields.codec import Codec
@@ -97,8 +97,8 @@ class Residual(Derived, kind="residual"):
         return self.equation.columns[1:]
 
     def is_undefined(self, cells: Floats) -> Flags:
-        known = dict(zip(self.equation.columns, [np.zeros(cells.shape[1]), *cells[1:]], strict=True))
-        return np.isnan(self.equation.value(known))
+        own = [np.zeros(cells.shape[1]), *cells[1:]]
+        return np.isnan(self.equation.value(dict(zip(self.equation.columns, own, strict=True))))
 
     def yields_to(self, earlier: Derived) -> bool:
         return earlier.column == self.column
@@ -135,11 +135,11 @@ class Combination(Field, kind="combination"):
     codec: CategoryCodec
     link: Link
 
-    def class_weights(self, cells: Floats, known: Collection[int]) -> Features:
-        """``(n_rows, n_classes)``: the counts of the combinations that fit the known columns."""
+    def class_weights(self, cells: Floats, known: Collection[int], options: Ints) -> Features:
+        """``(n_rows, n_classes)``: the counts of the ``options`` that fit the known columns."""
         indices = [index for index, column in enumerate(self.link.columns) if column in known]
         stored, keys = self.link.match(cells[self.link.columns][indices], indices)
-        weights = self.codec.class_weights(stored, np.arange(len(stored)), int(stored.max()) + 1)
+        weights = self.codec.class_weights(stored[options], options, int(stored.max()) + 1)
         return weights.astype(np.float32)[keys]
 
 

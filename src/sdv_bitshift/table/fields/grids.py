@@ -31,9 +31,7 @@ def finest_step(values: Floats, units: list[float]) -> float:
     size = np.abs(values).max()
     for unit in units[::-1]:
         parts = (values[:100], values) if 1e-10 * size < unit <= size else ()
-        if parts and all(
-            _are_multiples(p, unit, size) for p in parts
-        ):
+        if parts and all(_are_multiples(p, unit, size) for p in parts):
             return unit
     return 0.0
 

@@ -86,6 +86,13 @@ class NumberCodec(Codec, kind="number codec"):
         shares = self.weights / self.weights.sum()
         return float(shares @ np.log(np.where(self.lows < self.highs, 100, 1) / shares))
 
+    @cached_property
+    def resolution(self) -> float:
+        """The step between neighbouring values, or a tiny one where there is none."""
+        is_discrete = len(self.lows) > 1 and (self.lows == self.highs).all()
+        step = np.diff(self.lows).min() if is_discrete else self.grids[0, 0]
+        return float(step) or 1e-9 * self.spread
+
     def classes(self, cells: Floats) -> Ints:
         missing_class = len(self.class_shares) - 1 if self.n_missing else -1
         pieces = nearest_piece(self.lows, self.highs, cells)
@@ -139,6 +146,11 @@ class NumberCodec(Codec, kind="number codec"):
             cells = np.where((n_sites > 0) & (lows < highs), on_grid, cells)
         return np.where(starts == ends, np.nan, cells)
 
+    def log_densities(self, cells: Floats) -> Floats:
+        shares = self.weights / np.bincount(self.class_of_piece, self.weights)[self.class_of_piece]
+        logs = np.log(shares / np.maximum(self.highs - self.lows, self.resolution))
+        return np.where(np.isnan(cells), 0, logs[nearest_piece(self.lows, self.highs, cells)])
+
     def admitting(self, cells: Floats) -> Self:
         return replace(self, n_missing=self.n_missing + int(np.isnan(cells).sum()))
 
@@ -148,6 +160,16 @@ class NumberCodec(Codec, kind="number codec"):
     def ranks(self, cells: Floats) -> Floats:
         """The share of the present cells that lie below each of these."""
         return self._ranks(cells, nearest_piece(self.lows, self.highs, cells))
+
+    def ranks_of(self, lows: Floats, highs: Floats) -> Floats:
+        """``(2, n)``: the ranks at which closed intervals start and end."""
+        first = np.searchsorted(self.highs, lows).clip(max=len(self.lows) - 1)
+        last = (np.searchsorted(self.lows, highs, "right") - 1).clip(min=0)
+        is_point, below = self.lows == self.highs, self._rank_below
+        starts = np.where(is_point[first], below[first], self._ranks(lows, first))
+        return np.array(
+            [starts, np.where(is_point[last], below[last + 1], self._ranks(highs, last))]
+        )
 
     def quantiles(self, ranks: Floats) -> Floats:
         """The cells at these ranks among those that are present."""

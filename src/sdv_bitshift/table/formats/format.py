@@ -40,6 +40,10 @@ class Format(Saved, ABC):
         """The lowest and highest cell that ``write`` can spell."""
         return -np.inf, np.inf
 
+    def lowest_quantity(self) -> float:
+        """The cells below this stand for words."""
+        return -np.inf
+
 
 @dataclass(eq=False)
 class LabelFormat(Format, kind="label format"):

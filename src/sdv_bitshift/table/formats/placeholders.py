@@ -61,8 +61,11 @@ class FormatWithPlaceholders(Format, kind="format with placeholders"):
         low, high = self.numbers.limits()
         return -np.inf if len(self.placeholders) else low, high
 
+    def lowest_quantity(self) -> float:
+        return self.floor * 0.75 if len(self.placeholders) else -np.inf
+
     def _are_placeholders(self, cells: Floats) -> Flags:
-        return (cells < self.floor * 0.75) & bool(len(self.placeholders))
+        return cells < self.lowest_quantity()
 
     def _numbers(self, column: pd.Series) -> pd.Series:
         values = distinct(column)[1]

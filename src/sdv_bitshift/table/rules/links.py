@@ -44,6 +44,10 @@ class Link(Rule, kind="link"):
     def n_values(self, index: int) -> int:
         return len(self._coded[index][1])
 
+    def coarser(self, indices: list[int]) -> list[int]:
+        """Without the column that has the most values, the likeliest to be unknown."""
+        return sorted(indices, key=self.n_values)[:-1]
+
     @cached_property
     def _coded(self) -> list[tuple[Ints, Floats]]:
         return [sorted_codes(column) for column in self.combinations]

@@ -31,6 +31,13 @@ class Missing(Rule, kind="missing rule"):
         high = np.where(self._must_be_missing(cells[1]), np.nan, np.inf)
         return ANYTHING if index else (-high, high)
 
+    def needs_gap(self, cells: Floats, index: int) -> Flags:
+        """Where no value of the column at ``index`` would keep the rule."""
+        if not index:
+            return self._must_be_missing(cells[1])
+        is_signalled = np.isnan(cells[0]) == self.signal_means_missing
+        return is_signalled & np.isnan(self.signals).all()
+
     def _must_be_missing(self, cells: Floats) -> Flags:
         is_signal = np.isin(cells, self.signals) | (np.isnan(cells) & np.isnan(self.signals).any())
         return is_signal == self.signal_means_missing

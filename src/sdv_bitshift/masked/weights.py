@@ -1,0 +1,204 @@
+"""The likelihood of candidate rows: as they were drawn for a condition, and as free rows."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.masked.combinations import combinations_within
+from sdv_bitshift.masked.conditionals import Conditionals, Distribution, class_probabilities
+from sdv_bitshift.masked.exclusions import Corrections
+from sdv_bitshift.masked.plan import Plan
+from sdv_bitshift.masked.proposal import Proposal
+from sdv_bitshift.sampling.conditions import find_unlawful
+from sdv_bitshift.sampling.loop import Given
+from sdv_bitshift.sampling.ranges import Marginal, Ranges
+from sdv_bitshift.table.rules.order import Order
+
+_LEAST_LIFT = 0.05
+"""So that a head which knows little of the row rules no part of a range out."""
+
+
+def turns_of_fields(plan: Plan) -> list[int]:
+    """The turn at which a free row gets each field, or -1 for one that is always given."""
+    turns = [-1] * len(plan.layout.fields)
+    for turn, field in reversed(list(enumerate(plan.order))):
+        for revealed in plan.revealed_with(field):
+            turns[revealed] = turn
+    return turns
+
+
+class Candidates(Proposal):
+    """Rows that keep track of their probability ``q``, up to the last field of the condition.
+
+    ``tilts`` are factors on fields' classes. With ``records``, ``odds`` keeps for each field the
+    rows that drew it, and what each of its classes' probability was there, but for the tilt.
+    """
+
+    def __init__(
+        self,
+        conditionals: Conditionals,
+        corrections: Corrections,
+        given: Given,
+        n_rows: int,
+        rng: np.random.Generator,
+        ranges: Ranges,
+        tilts: dict[int, Floats],
+        *,
+        records: bool = False,
+    ) -> None:
+        super().__init__(conditionals, corrections, given, n_rows, rng)
+        self._ranges, self._tilts = ranges, tilts
+        self._turns, self._records = turns_of_fields(conditionals.plan), records
+        self._log_q, self._drawn = np.zeros(n_rows), dict[int, Flags]()
+        self.odds: dict[int, tuple[Ints, np.ndarray]] = {}
+        self._remaining = self.turns()
+
+    def weigh(self) -> Floats:
+        """Draw until ``p`` and ``q`` agree on all that is left. Returns ``log(p / q)``."""
+        ahead = sorted(
+            self._layout.unlinked.intersection(self._ranges), key=self._turns.__getitem__
+        )
+        for column in sorted(ahead, key=lambda column: not self._sources(column)):
+            # Where its sources are held too, a column that they give will often fit as it comes.
+            if self._sources(column).isdisjoint([*self._ranges, *self._given]):
+                self._draw_ahead(column)
+        while not self.known.issuperset(self._prefix()) and self.valid.any():
+            self._unmask_scored(next(self._remaining))
+        for column, allowed in self._ranges.items():
+            self.valid &= allowed.contains(self.cells[column])
+        if self._ranges:  # Values that were drawn ahead may break a rule between them.
+            given = {field: self.cells[field] for field in self._given}
+            self.valid &= ~find_unlawful(self._layout, given, len(self.valid))
+        logs = self._log_p() - self._log_q if self.valid.any() else self._log_q
+        return np.where(self.valid & np.isfinite(logs), logs, -np.inf)
+
+    def finish(self, rows: Ints) -> tuple[Floats, Flags]:
+        """Go on with these rows alone, as free rows would."""
+        self.cells = self._rows.cells = self.cells[:, rows]
+        self.valid, self._classes, self._tilts = self.valid[rows], {}, {}
+        self._hidden = self._hidden[self._conditionals.hardware.tensor(rows)]
+        for field in self._remaining if self.valid.any() else ():
+            self.unmask(field)
+        return self.cells, self.valid
+
+    def _prefix(self) -> list[int]:
+        last = max(self._turns[field] for field in self.known.union(self._ranges))
+        return self._conditionals.plan.order[: last + 1]
+
+    def _sources(self, column: int) -> set[int]:
+        own = (e for e in self._layout.equations_of[column] if e.columns[-1] == column)
+        return {source for equation in own if not equation.moves for source in equation.sources}
+
+    def _unmask_scored(self, field: int) -> None:
+        rows, known, tilt = self.open_rows(field), set(self.known), self._tilts.get(field, 1.0)
+        distributions = list(self.distributions(field, rows)) if len(rows) else None
+        self.unmask(field, distributions)
+        if distributions:
+            self._drawn[field] = np.bincount(rows, minlength=len(self.valid)) > 0
+            factors = self._weights(field, rows, known, self._ranges)
+            self._log_q[rows] += self._score(distributions, field, rows, known, factors, tilt)
+            if self._records:
+                power = np.float32(self._corrections.powers[field])
+                odds = class_probabilities(distributions).cpu().numpy() ** power
+                self.odds[field] = rows, odds * factors
+
+    def _draw_ahead(self, column: int) -> None:
+        """A column with a range gets its value first, and then counts as given."""
+        layout, rows = self._layout, self.open_rows(column)
+        marginal, shares = (
+            Marginal(layout, column, self._ranges[column]),
+            layout.codecs[column].class_shares,
+        )
+        cells = self.cells[column].copy()
+        odds: Floats = np.tile(marginal.class_shares, (len(rows), 1))
+        if len(rows):
+            # The head of a column that equations give has learned only from the other rows.
+            if self.known and not self._sources(column):
+                heads = class_probabilities(self.distributions(column, rows)).cpu().numpy()
+                odds *= heads / shares + _LEAST_LIFT
+            self.odds[column] = rows, odds
+            above = (odds := odds * self._tilts.get(column, 1.0)).cumsum(axis=1)
+            classes = (above[:, :-1] <= self._rng.random((len(rows), 1)) * above[:, -1:]).sum(1)
+            cells[rows] = marginal.decode(classes, self._rng)
+            own = odds[np.arange(len(rows)), classes] / above[:, -1]
+            self._log_q[rows] += np.log(own * shares[classes] / marginal.class_shares[classes])
+            self._drawn[column] = np.bincount(rows, minlength=len(cells)) > 0
+        self._give({column: cells})
+
+    def _log_p(self) -> Floats:
+        """Of the known fields, each given those that come before it in a free row."""
+        conditionals, layout, n_rows = self._conditionals, self._layout, len(self.valid)
+        hidden, logs = conditionals.blank(n_rows), np.zeros(n_rows)
+        solved, known, differences = layout.solved_rows(self.cells.__getitem__), set[int](), {}
+        fresh = [field for field in self.known if self._turns[field] < 0]
+        for field in self._prefix():
+            for earlier in sorted(set(fresh) - known):
+                conditionals.reveal(hidden, earlier, self.cells[earlier])
+            known.update(fresh)
+            is_drawn = ~solved.get(field, np.zeros(n_rows, dtype=bool))
+            if len(rows := np.flatnonzero(is_drawn)):
+                own = hidden if is_drawn.all() else hidden[conditionals.hardware.tensor(rows)]
+                distributions = conditionals.distributions(own, field)
+                factors = self._weights(field, rows, known, {})
+                logs[rows] += self._score(distributions, field, rows, known, factors, 1.0)
+            if (difference := is_drawn * 1 - self._drawn.get(field, False)).any():
+                differences[field] = difference
+            fresh = conditionals.plan.revealed_with(field)
+        # Where only one of p and q draws a field, its density within its class does not cancel.
+        for field, difference in differences.items():
+            logs += difference * layout.codecs[field].log_densities(self.cells[field])
+            if field not in self._given:
+                logs += (difference > 0) * self._log_slopes(field, {*self._given, *differences})
+        return logs
+
+    def _log_slopes(self, field: int, pinned: set[int]) -> Floats:
+        """The Jacobian of a number that was solved from what it helps to give."""
+        layout, slopes = self._layout, np.full(len(self.valid), np.nan)
+        for equation in layout.equations_of[field] if field in layout.numbers else []:
+            if (target := equation.columns[-1]) in pinned - {field} and target in layout.numbers:
+                cells, index = self.cells[equation.columns], equation.columns.index(field)
+                before, step = equation.solve(cells, index), layout.numbers[target].resolution
+                cells[-1] += step
+                own = np.abs(equation.solve(cells, index) - before) / step
+                slopes = np.where(slopes > 0, slopes, own)
+        return np.log(np.where(slopes > 0, slopes, 1))
+
+    def _weights(self, field: int, rows: Ints, known: set[int], ranges: Ranges) -> np.ndarray:
+        """What the network's probabilities of the classes are multiplied by."""
+        if not (combination := self._layout.combinations.get(field)):
+            return self._factors(field, rows, known)
+        options = np.flatnonzero(combinations_within(combination.link, ranges))
+        return combination.class_weights(self.cells, known, options) + 1e-12
+
+    def _score(
+        self,
+        distributions: Iterable[Distribution],
+        field: int,
+        rows: Ints,
+        known: set[int],
+        factors: np.ndarray,
+        tilt: Floats | float,
+    ) -> Floats:
+        """The log likelihood. That of a combination leaves out its count, which cancels."""
+        layout, cells = self._layout, self.cells[field, rows]
+        score = self._conditionals.log_likelihoods
+        if not (combination := layout.combinations.get(field)):
+            power, bounds = float(self._corrections.powers[field]), self._bounds(field, rows, known)
+            return score(distributions, field, cells, factors * tilt, power, bounds)
+        if known <= set(combination.link.columns):  # The network is not asked.
+            return -np.log(factors.sum(axis=1))
+        own = factors[rows, combination.codec.classes(cells)]
+        return score(distributions, field, cells, factors * tilt) - np.log(own)
+
+    def _bounds(self, field: int, rows: Ints, known: set[int]) -> Floats | None:
+        """``(2, n_rows)``: the ranks outside which orders have a number drawn again."""
+        orders = [rule for rule in self._layout.rules_of[field] if isinstance(rule, Order)]
+        orders = [order for order in orders if known.union([field]).issuperset(order.columns)]
+        if not orders or field not in self._layout.numbers:
+            return None
+        lows, highs = zip(
+            *(o.allowed(self._rows.of(o.columns, rows), o.columns.index(field)) for o in orders),
+            strict=True,
+        )
+        return self._layout.numbers[field].ranks_of(np.max(lows, axis=0), np.min(highs, axis=0))

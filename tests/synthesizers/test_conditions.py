@@ -1,0 +1,124 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sdv.cag import Inequality
+from sdv.sampling import Condition
+from tables import customers, describe, fitted
+
+from sdv_bitshift import TRBDSynthesizer
+
+
+def accounts(n_rows):
+    rng, table = np.random.default_rng(1), customers(n_rows)
+    table["fee"] = [f"${fee:,.2f}" for fee in rng.lognormal(6, 1, n_rows)]
+    table["size"] = pd.Categorical.from_codes(rng.integers(0, 3, n_rows), ["S", "M", "L"], True)
+    table["band"] = pd.cut(table["age"], [0, 30, 50, 65, 100])
+    risk = (table["age"] - 48) / 18 + np.log(table["spend"]) - 5
+    table["status"] = np.where(rng.logistic(size=n_rows) < risk, "bad", "good").astype(object)
+    return table
+
+
+@pytest.fixture(scope="module")
+def synthesizer():
+    return fitted(accounts(2_000))
+
+
+@pytest.fixture(scope="module")
+def free(synthesizer):
+    return synthesizer.sample(60_000)["t"]
+
+
+def given(synthesizer, n_rows=200, **values):
+    return synthesizer.sample_from_conditions([Condition(values, n_rows)])["t"]
+
+
+def fees(rows):
+    return rows["fee"].str.replace("[$,]", "", regex=True).astype(float)
+
+
+@pytest.mark.parametrize(
+    ("values", "query"),
+    [
+        ({"status": "bad"}, "status == 'bad'"),
+        ({"status": "bad", "active": True}, "status == 'bad' and active"),
+        (
+            {"age": pd.Interval(30, 40, "both"), "plan": {"plus", "pro"}},
+            "30 <= age <= 40 and plan != 'free'",
+        ),
+        ({"discount": pd.notna, "spend": slice(60, None)}, "discount == discount and spend >= 60"),
+    ],
+)
+def test_conditioned_rows_are_like_free_rows_that_are_filtered(synthesizer, free, values, query):
+    rows, filtered = given(synthesizer, 5_000, **values), free.query(query)
+    assert len(rows.query(query)) == 5_000
+    for name in ("age", "spend", "joined"):
+        ordered = np.sort(free[name])
+        ranks = [np.searchsorted(ordered, part[name]).mean() for part in (rows, filtered)]
+        assert abs(ranks[0] - ranks[1]) / len(free) < 0.02, name
+    for name in ("plan", "active", "status"):
+        shares = [part[name].value_counts(normalize=True) for part in (rows, filtered)]
+        assert shares[0].sub(shares[1], fill_value=0).abs().max() < 0.03, name
+
+
+def test_many_given_columns_give_the_known_answer():
+    rng = np.random.default_rng(0)
+    cause = rng.normal(size=4_000)
+    table = pd.DataFrame({f"sign {n}": cause + rng.normal(size=4_000) > 0 for n in range(8)})
+    synthesizer = fitted(table.assign(cause=cause))
+    rows = given(synthesizer, 4_000, **dict.fromkeys(table, True))
+    # Given eight such signs, the cause is like the largest of nine standard normals.
+    assert rows["cause"].mean() == pytest.approx(1.485, abs=0.12)
+    assert rows["cause"].std() == pytest.approx(0.598, abs=0.08)
+
+
+def test_ranges_of_every_kind(synthesizer):
+    start, stop = pd.Timestamp("2021-03-01"), pd.Timestamp("2021-03-08")
+    rows = given(synthesizer, joined=pd.Interval(start, stop, "left"))
+    assert set(rows["joined"]) == set(pd.date_range(start, stop, inclusive="left"))
+    assert set(given(synthesizer, age=pd.Interval(30, 33, "neither"))["age"]) == {31, 32}
+    assert set(given(synthesizer, age=[20, 70])["age"]) == {20, 70}
+    assert given(synthesizer, spend=pd.Interval(200, np.inf))["spend"].min() > 200
+    assert fees(given(synthesizer, fee=slice("$1,000.00", "$1,200.00"))).between(1e3, 1.2e3).all()
+    assert set(given(synthesizer, size=slice("M", None))["size"]) == {"M", "L"}
+    assert given(synthesizer, band=slice(30, 65))["age"].between(31, 65).all()
+    assert given(synthesizer, band=pd.Interval(50, 65))["age"].between(51, 65).all()
+    assert given(synthesizer, discount={None})["discount"].isna().all()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"age": pd.Interval(30, 30, "neither")},
+        {"age": pd.Interval(30.2, 30.8)},
+        {"age": slice(150, None)},
+        {"plan": set()},
+        {"plan": {"gold"}},
+        {"joined": slice("soon", None)},
+    ],
+)
+def test_an_empty_or_impossible_range_names_its_column(synthesizer, values):
+    with pytest.raises(ValueError, match=next(iter(values))):
+        given(synthesizer, **values)
+
+
+def test_ranges_that_rule_each_other_out_are_named(synthesizer):
+    with pytest.raises(ValueError, match="age"):
+        given(synthesizer, age=slice(20, 25), band=slice(65, None))
+
+
+def test_a_value_far_beyond_the_table_is_named(synthesizer):
+    with pytest.warns(UserWarning, match="spend"):
+        given(synthesizer, spend=1e5)
+
+
+def test_every_recipe_takes_ranges(fit):
+    rows = given(fit(customers(500)), 50, age=slice(30, 45), plan={"plus", "pro"})
+    assert len(rows.query("30 <= age <= 45 and plan != 'free'")) == 50
+
+
+def test_a_range_of_a_column_under_a_constraint():
+    table = customers(500)[["age", "spend"]].assign(limit=lambda t: t["spend"] + t["age"] ** 1.1)
+    synthesizer = TRBDSynthesizer(describe(table), epochs=2, random_state=0)
+    synthesizer.add_constraints([Inequality("spend", "limit")])
+    synthesizer.fit(table)
+    assert given(synthesizer, limit=slice(80, 120))["limit"].between(80, 120).all()
