@@ -22,7 +22,9 @@ plugins:
             docstring_options: {warn_missing_types: false}
 nav:
   - index.md
+  - columns.md
   - trbd.md
+  - related.md
   - sgn.md
   - encoder.md
   - evaluation.md
