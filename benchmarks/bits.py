@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from vision import IMAGES, as_tensor, convolutional, load, train
 
 from sdv_bitshift import resbit
 from sdv_bitshift.nn import ResBitEmbedding, ResBitLoss
+
+GAN_STEPS = 12_000
 
 
 def widths(folder: Path) -> None:
@@ -42,19 +45,21 @@ def gan(folder: Path) -> None:
     )
     figure, panels = pyplot.subplots(1, 2, figsize=(7, 3.7), layout="constrained")
     asked = torch.arange(2_000) % 10
-    codes = {"One-hot": torch.eye(10), "ResBit": ResBitEmbedding(10)(torch.arange(10)) - 0.5}
-    for panel, (name, code) in zip(panels, codes.items(), strict=True):
-        made = train_gan(digits.flatten(1), code[labels], code[asked]).view(-1, 1, 28, 28)
-        agreement = (judge(made).argmax(1) == asked).float().mean()
-        print(f"{name}: {code.shape[1]} inputs, the judge agrees on {agreement:.3f}", flush=True)
+    bits = ResBitEmbedding(10)(torch.arange(10))
+    codes = {"One-hot": 4 * torch.eye(10)} | {f"ResBit ±{s}": s * (2 * bits - 1) for s in (2, 8)}
+    for name, code in codes.items():
+        for step, made in train_gan(digits.flatten(1), code[labels], code[asked]):
+            agreement = (judge(made.view(-1, 1, 28, 28)).argmax(1) == asked).float().mean()
+            print(f"{name}, {step} steps: the judge agrees on {agreement:.3f}", flush=True)
+        panel = panels[int(name != "One-hot")]
         panel.imshow(made[:100].view(10, 10, 28, 28).transpose(1, 2).reshape(280, 280), "gray_r")
         panel.set_title(name)
         panel.axis("off")
     figure.savefig(IMAGES / "gan.png", dpi=90)
 
 
-def train_gan(images: Tensor, conditions: Tensor, asked: Tensor) -> Tensor:
-    """Each network reads the condition beside its input. Returns an image for each of ``asked``."""
+def train_gan(images: Tensor, conditions: Tensor, asked: Tensor) -> Iterator[tuple[int, Tensor]]:
+    """Each network reads the condition beside its input. Yields an image for each of ``asked``."""
     torch.manual_seed(0)
 
     def network(n_in: int, n_out: int) -> nn.Module:
@@ -62,15 +67,15 @@ def train_gan(images: Tensor, conditions: Tensor, asked: Tensor) -> Tensor:
         return nn.Sequential(*hidden, nn.Linear(256, 256), nn.LeakyReLU(0.2), nn.Linear(256, n_out))
 
     def generate(given: Tensor) -> Tensor:
-        return generator(torch.cat([torch.randn(len(given), 16), 4 * given], 1)).sigmoid()
+        return generator(torch.cat([torch.randn(len(given), 16), given], 1)).sigmoid()
 
     def surprise(shown: Tensor, given: Tensor, verdict: int) -> Tensor:
-        return nn.functional.softplus(-verdict * critic(torch.cat([shown, 4 * given], 1))).mean()
+        return nn.functional.softplus(-verdict * critic(torch.cat([shown, given], 1))).mean()
 
     generator, critic = network(16, 784), network(784, 1)
     adam = partial(torch.optim.Adam, lr=5e-4, betas=(0.5, 0.999), fused=True)
     of_generator, of_critic = adam(generator.parameters()), adam(critic.parameters())
-    for batch in torch.randint(len(images), (6_000, 64)):
+    for step, batch in enumerate(torch.randint(len(images), (GAN_STEPS, 64)), start=1):
         given = conditions[batch]
         made = generate(given)
         of_critic.zero_grad()
@@ -79,7 +84,8 @@ def train_gan(images: Tensor, conditions: Tensor, asked: Tensor) -> Tensor:
         of_generator.zero_grad()
         surprise(made, given, 1).backward(inputs=list(generator.parameters()))
         of_generator.step()
-    return generate(asked).detach()
+        if step % 3_000 == 0:
+            yield step, generate(asked).detach()
 
 
 def classify(

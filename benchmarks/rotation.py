@@ -2,10 +2,12 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from backbone import BackboneGenerator
 from vision import as_tensor, convolutional, load, train
 
 from sdv_bitshift import SGNImageGenerator
@@ -29,18 +31,21 @@ def accuracy(parts: list[Images], test: Images, seed: int) -> float:
     return (model(as_tensor(test[0])).argmax(1).numpy() == test[1]).mean()
 
 
-def main(folder: Path) -> None:
+def fit(encoder: str, images: np.ndarray, labels: np.ndarray) -> Any:
+    if encoder == "resnet18":
+        return BackboneGenerator(images, labels)
+    return SGNImageGenerator(encoder, random_state=0).fit(images, labels)
+
+
+def main(folder: Path, encoders: list[str], sizes: list[int]) -> None:
     for name in ("mnist", "retinamnist"):
         images, labels = load(folder, name)
         source, few, test = np.split(
             np.arange(len(labels)), [len(labels) * 2 // 5, len(labels) * 3 // 4]
         )
         rotated = np.rot90(images, axes=(1, 2))
-        generators = {
-            spec: SGNImageGenerator(spec, random_state=0).fit(images[source], labels[source])
-            for spec in ("normspec", "neurspec")
-        }
-        for per_label in (20, 200):
+        generators = {own: fit(own, images[source], labels[source]) for own in encoders}
+        for per_label in sizes:
             runs = []
             for seed in range(3):
                 rng = np.random.default_rng(seed)
@@ -65,4 +70,7 @@ def main(folder: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds mnist.npz and retinamnist.npz")
-    main(parser.parse_args().folder)
+    encoders = ["normspec", "neurspec", "resnet18"]
+    parser.add_argument("--encoders", nargs="+", choices=encoders, default=encoders)
+    parser.add_argument("--per-label", type=int, nargs="+", default=[20, 200])
+    main(*vars(parser.parse_args()).values())

@@ -1,11 +1,14 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
+from sdv.errors import SynthesizerInputError
 from sdv.sampling import Condition
 from sklearn.preprocessing import QuantileTransformer
-from tables import customers, fitted
+from tables import customers, describe, fitted
 
-from sdv_bitshift import resbit
+from sdv_bitshift import TRBDSynthesizer, resbit
 from sdv_bitshift.ddpm.coordinates import LIMIT, Bits
 from sdv_bitshift.ddpm.diffusion import Diffusion, cosine_betas
 from sdv_bitshift.nn.device import Hardware
@@ -54,3 +57,35 @@ def test_it_learns_relations_and_no_rules():
     np.testing.assert_allclose(*medians, rtol=0.25)
     paying = synthesizer.sample_from_conditions([Condition({"plan": "pro"}, 500)])["t"]
     assert paying["spend"].median() > 1.5 * table["spend"].median()
+
+
+def test_a_target_is_given_to_the_network_and_keeps_its_shares():
+    table = customers(2_000)[["plan", "spend"]]
+    synthesizer = fitted(table, recipe="paper", target="plan", steps=400, width=32, depth=2)
+    rows = pickle.loads(pickle.dumps(synthesizer)).sample(2_000)["t"]
+    counts = [part["plan"].value_counts().sort_index() for part in (rows, table)]
+    np.testing.assert_allclose(*counts, atol=10)
+    assert rows["plan"][:100].nunique() == 3
+    medians = table.groupby("plan")["spend"].median()
+    np.testing.assert_allclose(rows.groupby("plan")["spend"].median(), medians, rtol=0.2)
+    paying = synthesizer.sample_from_conditions([Condition({"plan": "pro"}, 300)])["t"]
+    assert paying["spend"].median() == pytest.approx(medians["pro"], rel=0.2)
+    highest = table.nlargest(100, "spend")
+    completed = synthesizer.sample_remaining_columns(highest[["spend"]])["t"]
+    assert (completed["plan"] == highest["plan"]).mean() > 0.8
+
+
+@pytest.mark.parametrize("columns", [["spend", "plan"], ["plan"]])
+def test_a_target_that_is_a_number_or_the_only_column_is_diffused(columns):
+    table = customers(200)[columns]
+    with_target, without = (
+        fitted(table, recipe="paper", target=target, steps=2, width=8).sample(50)["t"]
+        for target in (columns[0], None)
+    )
+    assert with_target.equals(without)
+
+
+@pytest.mark.parametrize("options", [{"target": "plan"}, {"target": "nobody", "recipe": "paper"}])
+def test_a_target_needs_the_papers_recipe_and_a_column(options):
+    with pytest.raises(SynthesizerInputError, match="'target'"):
+        TRBDSynthesizer(describe(customers(20)), **options)

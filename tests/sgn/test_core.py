@@ -37,7 +37,8 @@ def test_latents_of_different_labels_become_orthogonal(spec):
     )
 
     def cosines(eta):
-        model = fitted(table, cls=SGNSynthesizer, target="kind", spec=spec, eta=eta)._model
+        options = {"spec": spec, "eta": eta, "epochs": 30, "batch_size": 1_200}
+        model = fitted(table, cls=SGNSynthesizer, target="kind", **options)._model
         features = model.inputs(model.layout, np.stack(list(model.layout.read(table).values())))
         latents = model.encode(features, CPU)
         assert latents.shape == (1_200, 4 + 3)

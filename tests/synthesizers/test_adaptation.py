@@ -35,7 +35,8 @@ FEW = patients(100, 4, older=50, ward="cd").drop(columns="risk")
 
 
 def sgn(table, metadata=None, **options):
-    return fitted(table, metadata, SGNSynthesizer, **options)
+    """These epochs train the label's predictor in full, and the source model only briefly."""
+    return fitted(table, metadata, SGNSynthesizer, **{"epochs": 25, **options})
 
 
 def rows_of(synthesizer, n_rows=2_000):
@@ -151,8 +152,14 @@ def test_the_summary_names_what_moved_and_nothing_else(synthesizer):
         "ill": "reweighted",
     }
     assert summary.columns["Distance"]["age"] == 1
-    assert list(summary.scores.index) == ["Source", "Representative", "Pooled", "Adapted"]
-    assert "Adapting" in repr(summary)
+    assert list(summary.scores.index) == [
+        "Source",
+        "Representative",
+        "Pooled",
+        "Flagged",
+        "Adapted",
+    ]
+    assert "Flagged" in repr(summary)
 
 
 def test_label_shares_with_and_without_rows(either):

@@ -32,8 +32,15 @@ def attack(members, others, synthetic):
     return roc_auc_score(np.repeat([1, 0], [len(members), len(others)]), -distances)
 
 
-@pytest.mark.parametrize("cls", [TRBDSynthesizer, SGNSynthesizer])
-@pytest.mark.parametrize(("n_rows", "n_tables"), [(200, 8), (2_000, 1), (30_000, 1)])
+@pytest.mark.parametrize(
+    ("n_rows", "n_tables", "cls"),
+    [
+        (200, 8, TRBDSynthesizer),
+        (2_000, 1, TRBDSynthesizer),
+        (30_000, 1, TRBDSynthesizer),
+        (2_000, 1, SGNSynthesizer),  # Its source model is TRBD's, so one size is enough.
+    ],
+)
 def test_membership_is_hidden_and_no_value_is_replayed(n_rows, n_tables, cls):
     scores = []
     for seed in range(n_tables):

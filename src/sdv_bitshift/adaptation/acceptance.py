@@ -1,5 +1,6 @@
 """Judge proposed rows of a new domain: within bounds, lawful, and no copies."""
 
+from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
@@ -68,9 +69,10 @@ class Acceptance:
             cells[column] = layout.round(column, cells[column])
             if insist:
                 cells[column] = self._clipped(column, cells[column])
-        for rule in layout.rules:
-            if insist or rule.is_equation:
-                self._repair(rule, cells, given)
+        for rule in (rule for rule in layout.rules if insist and not rule.is_equation):
+            self._repair(rule, self._by_freedom(rule, given), cells)
+        for rule, columns in self._solving_order(given):
+            self._repair(rule, columns, cells)
         for column in [] if insist else drawn:
             valid &= (self._clipped(column, cells[column]) == cells[column]) | np.isnan(
                 cells[column]
@@ -108,12 +110,32 @@ class Acceptance:
         is_state = np.isnan(self._space.level(column, cells))
         return np.where(is_state, cells, cells.clip(*self._bounds[column]))
 
-    def _repair(self, rule: Rule, cells: Floats, given: Collection[int]) -> None:
+    def _by_freedom(self, rule: Rule, given: Collection[int]) -> list[int]:
+        """The rule's columns that may change, with its last column and free numbers first."""
+        unknown = [column for column in rule.columns[::-1] if column not in given]
+        return sorted(unknown, key=lambda c: c not in self._bounds and c != rule.columns[-1])
+
+    def _solving_order(self, given: Collection[int]) -> list[tuple[Rule, list[int]]]:
+        """The equations, each with the columns to solve it for, so that none undoes an earlier one.
+
+        It is built from the end: an equation can come last if it has a column that no other has.
+        """
+        left, order = [rule for rule in self._layout.rules if rule.is_equation], []
+        while left:
+            uses = Counter(column for rule in left for column in rule.columns)
+            options = [
+                (c != rule.columns[-1], number, c)
+                for number, rule in enumerate(left)
+                for c in self._by_freedom(rule, given)
+                if uses[c] == 1 and (c == rule.columns[-1] or rule.can_solve(c))
+            ]
+            rule = left.pop(min(options)[1] if options else -1)
+            order.append((rule, sorted(self._by_freedom(rule, given), key=lambda c: uses[c] > 1)))
+        return order[::-1]
+
+    def _repair(self, rule: Rule, columns: list[int], cells: Floats) -> None:
         """A total with few decimals cannot take up every sum, so each column gets its turn."""
-        unknown = [column for column in rule.columns if column not in given]
-        for column in sorted(unknown, key=lambda c: c in self._bounds or c == rule.columns[-1])[
-            ::-1
-        ]:
+        for column in columns:
             own = cells[rule.columns]
             if (holds := rule.holds(own)).all():
                 return

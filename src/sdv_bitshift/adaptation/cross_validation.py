@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve
+from scipy.stats import sem
 
 from sdv_bitshift.adaptation.space import Space
 from sdv_bitshift.arrays import Floats
@@ -18,6 +19,8 @@ _FOLDS = 5
 _MIN_ROWS = 10
 _HIDDEN = 80
 _RIDGE = 1e-2
+_FLAG = 5.0
+"""The domain's column is this large, so that the ridge does not shrink what so few rows say."""
 _UNTRIED_SHARE = 0.25
 """Without a label to judge by: a low share, as the prior above favours."""
 
@@ -27,22 +30,22 @@ class Validation:
     mixed_share: float
     scores: dict[str, float]
     """R² on the representative rows by what was trained on. For classes, of their indicators."""
+    standard_errors: dict[str, float]
+    """Of each score's difference from that of the adapted rows."""
 
 
 class Learner:
     """Ridge regression on random features. A blend of tables needs only each table's moments."""
 
     def __init__(self, space: Space, rows: Floats, rng: np.random.Generator) -> None:
-        self._space, n_inputs = space, space.predictors(rows).shape[1]
-        self._hidden = rng.normal(0, max(n_inputs, 1) ** -0.5, (n_inputs, _HIDDEN)).astype(
-            np.float32
-        )
+        self._space, n_inputs = space, space.predictors(rows).shape[1] + 1
+        self._hidden = rng.normal(0, n_inputs**-0.5, (n_inputs, _HIDDEN)).astype(np.float32)
         self._bias = rng.normal(0, 0.5, _HIDDEN).astype(np.float32)
 
-    def read(self, cells: Floats) -> tuple[np.ndarray, np.ndarray]:
-        """Features and targets of the rows that have a target."""
+    def read(self, cells: Floats, flag: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """Features and targets of the rows that have a target. ``flag`` marks a domain."""
         space = self._space
-        inputs = space.predictors(cells).astype(np.float32)
+        inputs = np.insert(space.predictors(cells), 0, flag, axis=1).astype(np.float32)
         hidden = np.maximum(inputs @ self._hidden + self._bias, 0)
         features = np.column_stack([np.full(len(inputs), 5, np.float32), inputs, hidden])
         if space.has_classes:
@@ -50,8 +53,8 @@ class Learner:
         targets = cells[space.label]
         return features[~np.isnan(targets)], targets[~np.isnan(targets), None]
 
-    def moments(self, cells: Floats) -> Floats:
-        features, targets = self.read(cells)
+    def moments(self, cells: Floats, flag: float = 0.0) -> Floats:
+        features, targets = self.read(cells, flag)
         return np.hstack([features.T @ features, features.T @ targets]) / max(len(features), 1)
 
     def errors(self, moments: Floats, features: np.ndarray, targets: np.ndarray) -> Floats:
@@ -72,7 +75,7 @@ def cross_validate(
     rng: np.random.Generator,
 ) -> Validation:
     """``generate`` adapts to some of the rows, and gives carried source rows and mixes."""
-    untried = Validation(_UNTRIED_SHARE if fixed_share is None else fixed_share, {})
+    untried = Validation(_UNTRIED_SHARE if fixed_share is None else fixed_share, {}, {})
     if space.label is None or rows.shape[1] < _MIN_ROWS:
         return untried
     learner = Learner(space, rows, rng)
@@ -83,20 +86,28 @@ def cross_validate(
     folds[np.lexsort([rng.random(len(folds)), rows[space.label]])] = np.arange(len(folds)) % _FOLDS
     of_source, errors = learner.moments(source), []
     for fold in range(_FOLDS):
-        seen, test = rows[:, folds != fold], learner.read(rows[:, folds == fold])
-        of_seen, (of_carried, of_mixes) = (
-            learner.moments(seen),
-            map(learner.moments, generate(seen)),
+        seen, unseen = rows[:, folds != fold], rows[:, folds == fold]
+        of_seen, of_carried, of_mixes = map(learner.moments, (seen, *generate(seen)))
+        weight = 1 / (1 + space.layout.n_rows / seen.shape[1])
+        pooled, flagged = (
+            of_source + weight * (own - of_source)
+            for own in (of_seen, learner.moments(seen, _FLAG))
         )
-        pooled = of_source + (of_seen - of_source) / (1 + space.layout.n_rows / seen.shape[1])
         blends = [of_carried + share * (of_mixes - of_carried) for share in SHARES]
-        errors.append([learner.errors(m, *test) for m in (of_source, of_seen, pooled, *blends)])
-    baselines, blended = np.split(np.hstack(errors), [3])
+        test = learner.read(unseen)
+        found = [learner.errors(m, *test) for m in (of_source, of_seen, pooled, *blends)]
+        found.insert(3, learner.errors(flagged, *learner.read(unseen, _FLAG)))
+        errors.append(found)
+    baselines, blended = np.split(np.hstack(errors) / targets.var(axis=0).sum(), [4])
     share = _choose(blended) if fixed_share is None else fixed_share
-    adapted = np.interp(share, SHARES, blended.mean(axis=1))
-    scores = 1 - np.append(baselines.mean(axis=1), adapted) / targets.var(axis=0).sum()
-    names = "Source", "Representative", "Pooled", "Adapted"
-    return Validation(share, dict(zip(names, scores.tolist(), strict=True)))
+    adapted = blended[np.searchsorted(SHARES, share)]
+    names = "Source", "Representative", "Pooled", "Flagged", "Adapted"
+    by_name = dict(zip(names, (*baselines, adapted), strict=True))
+    return Validation(
+        share,
+        {name: float(1 - own.mean()) for name, own in by_name.items()},
+        {name: float(sem(own - adapted)) for name, own in by_name.items()},
+    )
 
 
 def _choose(errors: Floats) -> float:

@@ -6,11 +6,11 @@ import numpy as np
 
 from sdv_bitshift.adaptation.acceptance import Acceptance
 from sdv_bitshift.adaptation.cross_validation import cross_validate
-from sdv_bitshift.adaptation.mixing import Mixer
+from sdv_bitshift.adaptation.mixing import LatentMixer, NeighbourMixer
 from sdv_bitshift.adaptation.protection import find_loose_links, replace_rare
 from sdv_bitshift.adaptation.relabelling import Relabelling
 from sdv_bitshift.adaptation.source_rows import draw_given
-from sdv_bitshift.adaptation.space import Space
+from sdv_bitshift.adaptation.space import Space, label_means
 from sdv_bitshift.adaptation.transfer import Transfer
 from sdv_bitshift.arrays import Floats
 from sdv_bitshift.nn.device import Hardware
@@ -63,10 +63,11 @@ class Adaptation:
             self.shares = np.bincount(indices, list(shares.values()), len(space.classes))
         self.transfer = Transfer(space, rows, rng)
         self.relabelling = self._learn_relabelling(self.transfer, rows)
-        self._scatter = None if as_published else self._scatter_of_source()
-        self.mixer = Mixer(model, space, rows, self._scatter, hardware)
-        secret = [] if as_published else [c for c in range(len(rows)) if c not in public]
         moved = self.transfer.move(self.transfer.likely)
+        self._as_published, levels = as_published, space.levels(moved)
+        self._scatter = levels - label_means(levels, space.labels(moved))
+        self.mixer = self._mixer_of(rows)
+        secret = [] if as_published else [c for c in range(len(rows)) if c not in public]
         self.acceptance = Acceptance(
             space, layout, rows, moved, None if is_public else identities, secret
         )
@@ -87,19 +88,18 @@ class Adaptation:
         cells = np.append(wanted, codec.values.repeat(_POOL_ROWS_PER_LABEL))
         return self._draw_source(len(cells), {label: cells})
 
-    def _scatter_of_source(self) -> Floats:
-        space, transfer = self.space, self.transfer
-        others = transfer.pick(space.labels(transfer.likely), self._rng)
-        pair = [transfer.move(part) for part in (transfer.likely, others)]
-        if self.relabelling and not space.has_classes:
-            for part in pair:
-                part[space.label] = self.relabelling.label(part, None, self._rng)
-        return np.nan_to_num(space.levels(pair[0]) - space.levels(pair[1])) / np.sqrt(2)
+    def _mixer_of(self, rows: Floats) -> LatentMixer | NeighbourMixer:
+        if self._as_published:
+            return LatentMixer(self.model, self.space, rows, self.hardware)
+        return NeighbourMixer(self.model, self.space, rows, self._scatter, self.hardware)
 
     def _learn_relabelling(self, transfer: Transfer, rows: Floats) -> Relabelling | None:
         """None leaves the rows with the labels that the source model gave them."""
         space, predictor = self.space, self.model.predictor
         if predictor is None or space.has_classes != (predictor.scale is None):
+            return None
+        deciding = [*space.links, *(rule for rule in self.layout.rules if rule.is_equation)]
+        if any(space.label in rule.columns for rule in deciding):
             return None
         if space.has_classes:
             usable = transfer.knows[space.labels(rows)]
@@ -115,7 +115,7 @@ class Adaptation:
         transfer = Transfer(space, rows, rng)
         n_rows = int(np.clip(_MAX_VALIDATED_CELLS // len(rows), 500, _VALIDATED_ROWS))
         parents = np.resize(np.arange(len(labels)), max(n_rows, len(labels)))
-        mixes = Mixer(self.model, space, rows, self._scatter, self.hardware).mix(parents, rng)
+        mixes = self._mixer_of(rows).mix(parents, rng)
         carried, known = mixes.copy(), transfer.knows[labels[parents]]
         carried[:, known] = transfer.carry(
             transfer.pick(labels[parents[known]], rng), parents[known]

@@ -1,97 +1,112 @@
-"""The paper's way to generate: mix the latents of two representative rows with one label."""
+"""Mixes of representative rows with one label: as the paper makes them, and as the default does."""
 
 from collections.abc import Collection
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
-from sdv_bitshift.adaptation.space import Space
+from sdv_bitshift.adaptation.space import Space, connected_columns, label_means
 from sdv_bitshift.arrays import Floats, Ints
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.sgn.core import mixing_weights, pick_partners
 from sdv_bitshift.sgn.model import SGNModel, similarity_labels
 from sdv_bitshift.table.counts import MIN_IDENTITIES
 
-_NOISE = 0.6
-"""A mix has about 0.6 of its parents' variance, and this share of the scatter restores it."""
+_WEIGHTS = -0.25, 0.5
+"""Of the second donor. Mixes between their donors alone would lose a third of the variance."""
+_NOISE = 0.1
+"""In standard deviations, so that donors who agree do not hand their value on."""
 
 
-class Mixer:
-    """The network decodes the numbers. States bypass it, and are those of the heavier parent.
+class LatentMixer:
+    """The paper's: it decodes a mix of two rows' latents. States are the heavier parent's."""
 
-    Given ``scatter``, the levels of source rows about their label's mean, it departs from the
-    paper. What the network loses of the parents is added back, and so is some scatter, since
-    mixes lie closer together than their parents do. Each state then also comes from its own
-    neighbour of the parent, so that no mix has one row's whole profile.
-    """
-
-    def __init__(
-        self,
-        model: SGNModel,
-        space: Space,
-        rows: Floats,
-        scatter: Floats | None,
-        hardware: Hardware,
-    ) -> None:
-        self._model, self._space, self._hardware = model, space, hardware
-        self._rows, self._scatter = rows, scatter
-        self._levels, features = space.levels(rows), model.inputs(model.layout, rows)
-        self._latents = model.encode(features, hardware)
-        self._labels = space.labels(rows)
-        self._lost = np.zeros_like(features)
-        self._shuffled = [] if scatter is None else _state_bundles(space)
-        if self._shuffled and rows.size:
-            self._neighbours = _neighbours(self._latents, self._labels)
-        if scatter is None:
-            self._labels = similarity_labels(model.layout, model.label, rows)
-        else:
-            self._lost = features - model.decode(self._latents, hardware)
+    def __init__(self, model: SGNModel, space: Space, rows: Floats, hardware: Hardware) -> None:
+        self._model, self._space, self._rows, self._hardware = model, space, rows, hardware
+        self._latents = model.encode(model.inputs(model.layout, rows), hardware)
+        self._labels = similarity_labels(model.layout, model.label, rows)
+        self._levels = space.levels(rows)
 
     def mix(self, parents: Ints, rng: np.random.Generator, given: Collection[int] = ()) -> Floats:
         """A row for each of these representative rows, ``(n_columns, n_rows)``."""
-        space, inputs = self._space, self._model.inputs
+        inputs, cells = self._model.inputs, self._rows[:, parents]
         partners = pick_partners(self._labels, parents, rng)
-        weights = mixing_weights(len(parents), rng)
-
-        def mixed(values: np.ndarray) -> np.ndarray:
-            return values[parents] + weights * (values[partners] - values[parents])
-
-        decoded = self._model.decode(mixed(self._latents), self._hardware) + mixed(self._lost)
-        cells = self._rows[:, parents]
-        for bundle in filter(set(given).isdisjoint, self._shuffled):
-            donors = self._neighbours[parents, rng.integers(MIN_IDENTITIES, size=len(parents))]
-            cells[bundle] = self._rows[bundle][:, donors]
-        are_levels = ~np.isnan(mixed(self._levels))
-        for index, column in enumerate(space.free):
+        own, weights = self._latents[parents], mixing_weights(len(parents), rng)
+        latents = own + weights * (self._latents[partners] - own)
+        decoded = self._model.decode(latents, self._hardware)
+        are_levels = ~np.isnan(self._levels[parents] + self._levels[partners])
+        for index, column in enumerate(self._space.free):
             scale = inputs.scales[column]
             assert scale
-            numbers = scale.cells(decoded[:, inputs.starts[column]])
+            numbers = scale.cells(decoded[:, inputs.starts[column]].astype(float))
             cells[column] = np.where(are_levels[:, index], numbers, cells[column])
-        if self._scatter is None:
-            return cells
-        noise = self._scatter[rng.integers(len(self._scatter), size=len(parents))]
-        return space.shifted(cells, _NOISE * noise)
+        return cells
+
+
+class NeighbourMixer:
+    """Each part of a row has its own donors, among the five rows most similar to its parent.
+
+    Similarity is the cosine of the latents. Numbers are mixed after whitening, which keeps their
+    correlations. ``scatter`` are the levels of source rows about their label's mean.
+    """
+
+    def __init__(
+        self, model: SGNModel, space: Space, rows: Floats, scatter: Floats, hardware: Hardware
+    ) -> None:
+        self._space, self._rows, self._bundles = space, rows, _state_bundles(space)
+        labels, levels = space.labels(rows), space.levels(rows)
+        latents = model.encode(model.inputs(model.layout, rows), hardware)
+        self._neighbours = _neighbours(
+            latents / (np.linalg.norm(latents, axis=1, keepdims=True) + 1e-12), labels
+        )
+        # A donor that has a state in place of a level lends its label's mean.
+        means = label_means(levels, labels)
+        levels = np.where(np.isnan(levels), means, levels)
+        self._colouring, whitening = _roots(levels - means, np.nan_to_num(scatter))
+        self._white = levels @ whitening
+
+    def mix(self, parents: Ints, rng: np.random.Generator, given: Collection[int] = ()) -> Floats:
+        """A row for each of these representative rows, ``(n_columns, n_rows)``."""
+        cells, axes = self._rows[:, parents], np.arange(self._white.shape[1])
+        for bundle in filter(set(given).isdisjoint, self._bundles):
+            donors = self._neighbours[parents, rng.integers(MIN_IDENTITIES, size=len(parents))]
+            cells[bundle] = self._rows[bundle][:, donors]
+        shape = len(parents), len(axes)
+        ranks = rng.integers(MIN_IDENTITIES, size=shape)
+        first, second = (
+            self._white[self._neighbours[parents[:, None], own % MIN_IDENTITIES], axes]
+            for own in (ranks, ranks + rng.integers(1, MIN_IDENTITIES, shape))
+        )
+        white = first + rng.uniform(*_WEIGHTS, shape) * (second - first)
+        levels = (white + rng.normal(0, _NOISE, shape)) @ self._colouring
+        return self._space.shifted(cells, levels - self._space.levels(cells))
+
+
+def _roots(own: Floats, source: Floats) -> tuple[Floats, Floats]:
+    """The symmetric root of the covariance, and its inverse, whose axes stay nearest the columns.
+
+    The source counts as one row for each column, since fewer rows leave a covariance singular.
+    """
+    n_columns = own.shape[1]
+    sums = own.T @ own + n_columns * source.T @ source / len(source)
+    covariance = sums / max(len(own) + n_columns, 1)
+    sizes, vectors = np.linalg.eigh(covariance)
+    spreads = np.sqrt(sizes.clip(min=1e-12))
+    return (vectors * spreads) @ vectors.T, (vectors / spreads) @ vectors.T
 
 
 def _state_bundles(space: Space) -> list[list[int]]:
     """The groups of states that no rule ties to each other, to a number or to the label."""
-    n_columns, rules = len(space.pool), space.rules
-    pairs = [(rule.columns[0], column) for rule in rules for column in rule.columns]
-    ends = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
-    graph = coo_array((np.ones(len(pairs)), tuple(ends)), shape=(n_columns, n_columns))
-    n_groups, group_of = connected_components(graph, directed=False)
-    groups = (np.flatnonzero(group_of == group).tolist() for group in range(n_groups))
+    groups = connected_columns(space.rules, len(space.pool))
     return [group for group in groups if {*space.free, space.label}.isdisjoint(group)]
 
 
-def _neighbours(latents: np.ndarray, labels: Ints) -> Ints:
+def _neighbours(points: np.ndarray, labels: Ints) -> Ints:
     """For each row, the nearest ones with its label, itself among them."""
     nearest = np.empty((len(labels), MIN_IDENTITIES), dtype=np.int64)
     for label in np.unique(labels):
         own = np.flatnonzero(labels == label)
-        search = NearestNeighbors(n_neighbors=min(MIN_IDENTITIES, len(own))).fit(latents[own])
-        found = search.kneighbors(latents[own], return_distance=False)
+        search = NearestNeighbors(n_neighbors=min(MIN_IDENTITIES, len(own))).fit(points[own])
+        found = search.kneighbors(points[own], return_distance=False)
         nearest[own] = own[found[:, np.arange(MIN_IDENTITIES) % found.shape[1]]]
     return nearest

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import softmax
 
+from sdv_bitshift.adaptation.averaging import AveragedCorrection
 from sdv_bitshift.adaptation.space import Space
 from sdv_bitshift.adaptation.transfer import Transfer
 from sdv_bitshift.arrays import Floats
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.sgn.correction import Correction
 from sdv_bitshift.sgn.predictor import LabelPredictor
 from sdv_bitshift.table.draws import even_uniforms
 from sdv_bitshift.table.raking import class_factors
@@ -38,16 +38,16 @@ class Relabelling:
             self._classes = np.flatnonzero(transfer.knows)
             rows = rows[:, transfer.knows[space.labels(rows)]]
             targets = (space.labels(rows)[:, None] == self._classes).astype(float)
-            self._correction = Correction.learn(*self._read(rows), targets)
+            self._correction = AveragedCorrection(*self._read(rows), targets)
             return
         rows, likely = (
             cells[:, ~np.isnan(space.level(self._label, cells[self._label]))]
             for cells in (rows, transfer.likely[:, :: transfer.likely.shape[1] // _RESIDUAL_ROWS])
         )
         targets, inputs = space.level(self._label, rows[self._label])[:, None], self._read(rows)
-        self._correction = Correction.learn(*inputs, targets)
+        self._correction = AveragedCorrection(*inputs, targets)
         errors = targets - self._correction(*inputs)
-        n_spare = max(len(errors) - int(np.count_nonzero(self._correction.coefficients)) - 2, 1)
+        n_spare = max(len(errors) - self._correction.freedom - len(inputs[0]), 1)
         # The source has the residuals' shape, and the representative rows their size.
         shape = np.append(
             space.level(self._label, likely[self._label]) - self._ask(likely)[:, 0], 0

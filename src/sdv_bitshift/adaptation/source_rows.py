@@ -41,7 +41,7 @@ def draw_labelled(
 ) -> Floats:
     """As ``draw_given``, but rows first choose their own label, and are kept if it is wanted.
 
-    A briefly trained network knows a label from its row far better than a row from its label.
+    Free rows follow their label exactly, wherever it comes in the network's order.
     """
     others = {column: values for column, values in given.items() if column != label}
     cells = np.empty((len(source.layout.names), len(given[label])))
@@ -52,9 +52,8 @@ def draw_labelled(
             return np.zeros(len(rows), dtype=bool)
         known = {column: values[rows] for column, values in others.items()}
         drawn = draw_given(source, len(rows), known, hardware, rng)
-        pairs = [(given[label][rows], drawn[label]), *((v, v) for v in known.values())]
-        keys = join_all([sorted_codes(np.concatenate(pair))[0] for pair in pairs])
-        indices = deal(*np.split(keys, 2))
+        drawn[list(known)] = np.reshape(list(known.values()), (-1, len(rows)))
+        indices = find_matches({column: own[rows] for column, own in given.items()}, drawn)
         cells[:, rows[indices >= 0]] = drawn[:, indices[indices >= 0]]
         yields.append(float((indices >= 0).mean()))
         return indices >= 0
@@ -65,10 +64,18 @@ def draw_labelled(
     return cells
 
 
+def find_matches(wanted: Given, cells: Floats) -> Ints:
+    """For each wanted row, its own index among the rows that match, or -1 once they run out."""
+    codes = [sorted_codes(np.append(values, cells[c]))[0] for c, values in wanted.items()]
+    return deal(*np.split(join_all(codes), [-cells.shape[1]]))
+
+
 def deal(wanted: Ints, held: Ints) -> Ints:
     """For each wanted key, its own index among those that hold it, or -1 once they run out."""
 
+    n_rows = max(len(wanted), len(held))
+
     def numbered(keys: Ints) -> pd.Index:
-        return pd.Index(pd.Series(keys).groupby(keys).cumcount() + keys * len(keys))
+        return pd.Index(pd.Series(keys).groupby(keys).cumcount() + keys * n_rows)
 
     return numbered(held).get_indexer(numbered(wanted))

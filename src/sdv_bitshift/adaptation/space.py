@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -51,7 +52,9 @@ class Space:
         self._spikes: dict[int, Floats] = {}
         for column in range(len(both)):
             if column in layout.numbers and column not in tied:
-                spikes = np.intersect1d(_common(pool[column]), rows[column])
+                spikes = _common(pool[column])
+                if len(np.setdiff1d(_common(rows[column]), spikes)):  # A spike may have moved.
+                    spikes = np.intersect1d(spikes, rows[column])
                 if isinstance(format_ := layout.columns[column].format, FormatWithPlaceholders):
                     spikes = np.union1d(spikes, format_.placeholder_cells)
                 values = both[column][~np.isin(both[column], spikes) & ~np.isnan(both[column])]
@@ -64,7 +67,7 @@ class Space:
         self._repeated = [_common(column, least=MIN_IDENTITIES) for column in rows]
         others = [c for c in range(len(pool)) if c != self.class_column]
         self.pool_states = {column: self.states(column, pool[column]) for column in others}
-        self.bundles = self._bundle(len(both))
+        self.bundles = connected_columns(self.links, len(both))
         """Columns that must come from one row, since links tie them together."""
         self._numbers = [p for p, column in enumerate(self.free) if column != label][
             :_MAX_PREDICTORS
@@ -127,12 +130,21 @@ class Space:
         flags = [states[column] == state for column, state in self._flags]
         return np.column_stack([np.nan_to_num(self.levels(cells)[:, self._numbers]), *flags])
 
-    def _bundle(self, n_columns: int) -> list[list[int]]:
-        pairs = [(link.columns[0], column) for link in self.links for column in link.columns]
-        ends = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
-        graph = coo_array((np.ones(len(pairs)), tuple(ends)), shape=(n_columns, n_columns))
-        n_bundles, bundle_of = connected_components(graph, directed=False)
-        return [np.flatnonzero(bundle_of == bundle).tolist() for bundle in range(n_bundles)]
+
+def connected_columns(rules: Collection[Rule], n_columns: int) -> list[list[int]]:
+    """All the columns, in the groups that the rules tie together."""
+    pairs = [(rule.columns[0], column) for rule in rules for column in rule.columns]
+    ends = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+    graph = coo_array((np.ones(len(pairs)), tuple(ends)), shape=(n_columns, n_columns))
+    n_groups, group_of = connected_components(graph, directed=False)
+    return [np.flatnonzero(group_of == group).tolist() for group in range(n_groups)]
+
+
+def label_means(levels: Floats, labels: Ints) -> Floats:
+    """For each row, the mean levels of the rows with its label, or of all where those have none."""
+    table = pd.DataFrame(levels)
+    means = table.groupby(labels).transform("mean") if levels.size else table
+    return means.fillna(table.mean()).fillna(0).to_numpy(np.float64)
 
 
 def _common(cells: Floats, least: float | None = None) -> Floats:

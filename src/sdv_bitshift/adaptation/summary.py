@@ -22,6 +22,7 @@ def summarise(adaptation: Adaptation) -> AdaptationSummary:
     return AdaptationSummary(
         columns.rename_axis("Column").sort_values("Distance", ascending=False, kind="stable"),
         pd.Series(adaptation.validation.scores, dtype=float),
+        pd.Series(adaptation.validation.standard_errors, dtype=float),
         adaptation.validation.mixed_share if adaptation.rows.size else 0.0,
         [name for name, *_ in adaptation.model.layout.list_rules() if name not in kept],
     )

@@ -5,11 +5,14 @@ ranks, so the logarithm and its inverse cancel: a bit becomes the lowest or the 
 and decodes to 1 above the share of rows in which it is 0.
 """
 
+from collections.abc import Mapping
+from itertools import accumulate
+
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from sdv_bitshift import resbit
-from sdv_bitshift.arrays import Floats
+from sdv_bitshift.arrays import Features, Floats
 from sdv_bitshift.table.codes import find_indices
 from sdv_bitshift.table.fields.number_codec import NumberCodec
 from sdv_bitshift.table.layout import Layout
@@ -64,3 +67,33 @@ def coders_of(layout: Layout, limit: float) -> list[Bits | Quantiles]:
         else Bits(layout.categories[field].values, layout.categories[field].weights, limit)
         for field in range(len(layout.fields))
     ]
+
+
+class Coordinates:
+    """Whole rows, ``(n_rows, width)``. The ``label`` column is not diffused, and so has none."""
+
+    def __init__(self, layout: Layout, limit: float, label: int | None) -> None:
+        self._layout, self._coders = layout, dict(enumerate(coders_of(layout, limit)))
+        if label is not None:
+            del self._coders[label]
+        widths = [coder.width for coder in self._coders.values()]
+        self._slices = {
+            column: slice(end - width, end)
+            for column, width, end in zip(self._coders, widths, accumulate(widths), strict=True)
+        }
+        self.width = sum(widths)
+
+    def encode(self, cells: Mapping[int, Floats], n_rows: int) -> Features:
+        """NaN for the columns that ``cells`` lacks."""
+        rows = np.full((n_rows, self.width), np.nan, dtype=np.float32)
+        for column in self._coders.keys() & cells.keys():
+            rows[:, self._slices[column]] = self._coders[column].encode(cells[column])
+        return rows
+
+    def decode(self, rows: Features) -> dict[int, Floats]:
+        return {
+            column: self._layout.round(
+                column, coder.decode(rows[:, self._slices[column]].astype(np.float64))
+            )
+            for column, coder in self._coders.items()
+        }

@@ -1,4 +1,4 @@
-"""TabDDPM's MLP: a projection of the noisy row plus an embedding of the time step."""
+"""TabDDPM's MLP: a projection of the noisy row plus embeddings of the step and the label."""
 
 from typing import Self
 
@@ -23,7 +23,7 @@ def time_waves(timesteps: int) -> Floats:
 
 
 class Network(Module):
-    """``activations`` are those of the hidden layers and of the time embedding."""
+    """``activations`` are those of the hidden layers and of the embeddings."""
 
     muon_names = ("hidden",)
 
@@ -37,6 +37,7 @@ class Network(Module):
     def untrained(
         cls,
         n_features: int,
+        n_labels: int,
         width: int,
         depth: int,
         waves: Floats,
@@ -52,12 +53,23 @@ class Network(Module):
             weights[f"{name}_bias"] = rng.uniform(-1, 1, n_out) / n_in**0.5
         weights["hidden"] = rng.normal(0, (2 / width) ** 0.5, (depth - 1, width, width))
         weights["hidden_biases"] = np.zeros((depth - 1, width))
+        if n_labels:
+            weights["labels"] = rng.normal(size=(_EMBEDDING_WIDTH, n_labels))
         return cls(weights, ["relu", "silu"], waves, hardware)
 
-    def forward(self, noisy: Tensor, steps: Tensor) -> Tensor:
-        """The noise in rows ``(n_rows, n_features)``, at ``steps`` ``(n_rows,)`` or ``(1,)``."""
-        time = getattr(functional, self.activations[1])(self._layer("time_1", self._waves[steps]))
-        embedded = self._layer("projection", noisy) + self._layer("time_2", time)
+    def forward(self, noisy: Tensor, steps: Tensor, labels: Tensor | None = None) -> Tensor:
+        """The noise in rows ``(n_rows, n_features)``, at ``steps`` ``(n_rows,)`` or ``(1,)``.
+
+        A network that has labels needs each row's index among them.
+        """
+        activate = getattr(functional, self.activations[1])
+        time = self._layer("time_2", activate(self._layer("time_1", self._waves[steps])))
+        embedded = self._layer("projection", noisy) + time
+        if labels is not None:
+            # On a GPU, the gradient of an index adds up in any order, and that of a product not.
+            table = activate(self.layers["labels"]).to(self.dtype)
+            is_own = labels[:, None] == torch.arange(table.shape[1], device=labels.device)
+            embedded = embedded + functional.linear(is_own.to(self.dtype), table)
         hidden = self.activate(self._layer("first", embedded))
         stacks = (self.layers[name].to(self.dtype) for name in ("hidden", "hidden_biases"))
         for matrix, bias in zip(*stacks, strict=True):

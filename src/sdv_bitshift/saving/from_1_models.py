@@ -37,6 +37,7 @@ def _diffusion(old: Plain) -> Plain:
         "waves": np.hstack([np.cos(angles), np.sin(angles)]),
         "betas": (1 - curve[1:] / curve[:-1]).clip(max=0.999),
         "limit": 5.1993375821928165,
+        "label": None,
     }
 
 
@@ -86,6 +87,7 @@ def _synthesizer(old: Plain) -> Plain:
     if "_adaptation" in host:
         del host["_adaptation"], host["_source_parts"], host["_representative"]
         host["_domain"] = None
+    host.setdefault("target", None)
     host |= {"public_columns": None, "_withheld_from_host": [], "_column_names": {}}
     host["_stand_ins"] = {"kind": "stand-ins", "names": [], "columns": [], "naming": []}
     return old | {"fakers": []}

@@ -1,6 +1,7 @@
-"""Correct the source's prediction of each row's label by the representative rows."""
+"""Correct predictions of each row's label by a few labelled rows: Bayesian regression."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -13,6 +14,10 @@ from sdv_bitshift.sgn.targets import is_number, slopes
 # Priors: a prediction is trusted about as it is, while the label's shares may change freely.
 _TRUST_VARIANCE = 0.1
 _INTERCEPT_VARIANCE = 4.0
+_LEAST_SQUARES = 1e-4
+"""Added to a number's squared errors, so that an exact fit has finite evidence."""
+_ITERATIONS = 50
+"""The priors make the problem well-conditioned, so more change nothing."""
 
 
 @dataclass(eq=False)
@@ -27,58 +32,62 @@ class Correction(Saved, kind="label correction"):
     coefficients: Floats
     """``(1 + n_features, n_outputs)``, the intercepts first."""
 
-    @classmethod
-    def learn(cls, predictions: Floats, features: Floats, targets: Floats) -> Correction:
-        """``targets`` are the indicators of classes, or one column of numbers."""
-        noise = None
-        if is_number(targets):
-            noise = float(np.var(targets - predictions.mean(axis=0))) + 1e-6
-        variances = np.append(_INTERCEPT_VARIANCE, np.zeros(features.shape[1]))
-        plain = cls._fit(predictions, features, targets, noise, variances)
-        if not features.shape[1]:
-            return plain
-        gradients, curvatures = slopes(plain(predictions, features), targets)
-        if noise is not None:
-            noise = float((gradients**2).mean()) + 1e-6
-            gradients, curvatures = gradients / noise, curvatures / noise
-        # Empirical Bayes: each coefficient may vary as much as its gradient exceeds chance.
-        information = (features**2).T @ curvatures + 1
-        scores = ((features.T @ gradients) ** 2).sum(axis=1) / information.sum(axis=1)
-        # Chance gives a score of 1, and the more features there are, the more exceed that.
-        caution = max(np.log(len(scores) + 1) - 0.5, 2)
-        variances[1:] = (scores - caution).clip(min=0) / information.mean(axis=1)
-        return cls._fit(predictions, features, targets, noise, variances)
-
     def __call__(self, predictions: Floats, features: Floats) -> Floats:
         linear = self.coefficients[0] + features @ self.coefficients[1:]
         return np.tensordot(self.trust, predictions, 1) + linear
 
-    @classmethod
-    def _fit(
-        cls,
-        predictions: Floats,
-        features: Floats,
-        targets: Floats,
-        noise: float | None,
-        variances: Floats,
-    ) -> Correction:
-        n_predictions, spreads = len(predictions), np.sqrt(variances)[:, None]
 
-        def model(point: Floats) -> Correction:
-            trust = 1 / n_predictions + point[:n_predictions] * _TRUST_VARIANCE**0.5
-            return cls(trust, point[n_predictions:].reshape(len(spreads), -1) * spreads)
+class Fit(NamedTuple):
+    correction: Correction
+    evidence: float
+    """The log marginal likelihood by Laplace's approximation, up to a constant of the rows."""
+    freedom: float
+    """The effective number of coefficients for each output."""
+    gradients: Floats
+    curvatures: Floats
+    """With ``gradients``, the log likelihood's derivatives by each output of each row."""
 
-        def cost(point: Floats) -> tuple[float, Floats]:
-            outputs = model(point)(predictions, features)
-            if noise is None:
-                surprises = -log_softmax(outputs, axis=1)
-                misfit, errors = (surprises * targets).sum(), np.exp(-surprises) - targets
-            else:
-                errors = (outputs - targets) / noise
-                misfit = (errors * (outputs - targets)).sum() / 2
-            of_trust = np.tensordot(predictions, errors, 2) * _TRUST_VARIANCE**0.5
-            of_rest = np.vstack([errors.sum(axis=0), features.T @ errors]) * spreads
-            return misfit + point @ point / 2, np.append(of_trust, of_rest) + point
 
-        start = np.zeros(n_predictions + len(spreads) * targets.shape[1])
-        return model(minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": 50}).x)
+def fit_correction(
+    predictions: Floats, features: Floats, targets: Floats, variances: Floats
+) -> Fit:
+    """The posterior mode, given each feature's prior variance. A variance of 0 leaves it out.
+
+    ``targets`` are the indicators of classes, or one column of numbers of unknown noise.
+    """
+    (n_rows, n_outputs), n_predictions = targets.shape, len(predictions)
+    spreads = np.sqrt(np.append(_INTERCEPT_VARIANCE, variances))
+    used = np.flatnonzero(spreads)
+    inputs = np.column_stack([np.ones(n_rows), features])[:, used] * spreads[used]
+
+    def parts(point: Floats) -> tuple[Floats, Floats, Floats]:
+        trust = 1 / n_predictions + point[:n_predictions] * _TRUST_VARIANCE**0.5
+        weights = point[n_predictions:].reshape(len(used), n_outputs)
+        return trust, weights, np.tensordot(trust, predictions, 1) + inputs @ weights
+
+    def cost(point: Floats) -> tuple[float, Floats]:
+        misfit, gradients, _ = _misfit(parts(point)[2], targets)
+        of_trust = np.tensordot(predictions, gradients, 2) * _TRUST_VARIANCE**0.5
+        return misfit + point @ point / 2, point - np.append(of_trust, inputs.T @ gradients)
+
+    start = np.zeros(n_predictions + len(used) * n_outputs)
+    best = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})
+    trust, weights, outputs = parts(best.x)
+    coefficients = np.zeros((len(spreads), n_outputs))
+    coefficients[used] = weights * spreads[used, None]
+    _, gradients, curvatures = _misfit(outputs, targets)
+    # Class by class, with one class redundant. For two classes, that is the exact Hessian.
+    free = max(n_outputs - 1, 1) / n_outputs
+    sizes = np.linalg.eigvalsh((inputs.T * curvatures.T[:, None]) @ inputs / free)
+    evidence = -best.fun - free * np.log1p(sizes).sum() / 2
+    freedom = (sizes / (1 + sizes)).sum() / n_outputs
+    return Fit(Correction(trust, coefficients), evidence, freedom, gradients, curvatures)
+
+
+def _misfit(outputs: Floats, targets: Floats) -> tuple[float, Floats, Floats]:
+    """The negative log likelihood, and the gradients and curvatures as ``Fit`` has them."""
+    gradients, curvatures = slopes(outputs, targets)
+    if not is_number(targets):
+        return -(log_softmax(outputs, axis=1) * targets).sum(), gradients, curvatures
+    noise = ((gradients**2).sum() + _LEAST_SQUARES) / len(targets)
+    return len(targets) / 2 * np.log(noise), gradients / noise, curvatures / noise

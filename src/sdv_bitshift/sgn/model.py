@@ -27,8 +27,6 @@ _NUMBER_LABELS = 4
 # These keep each of the two small networks to about a second.
 _STEPS, _BATCH_SIZE = 300, 128
 _MAX_ROWS, _MAX_CELLS, _MAX_LATENT_FEATURES = 50_000, 2_000_000, 256
-_SOURCE_EFFORT = 0.4
-"""The source model only supplies rows to adapt, whose labels are drawn anew."""
 
 
 @dataclass(eq=False)
@@ -80,7 +78,7 @@ class SGNModel(Saved, kind="sgn model"):
     weights: Weights
     activation: str
     predictor: LabelPredictor | None
-    """None where there is no label, or where a link or sum decides it."""
+    """None where there is no label, or only one."""
 
     @property
     def layout(self) -> Layout:
@@ -143,14 +141,11 @@ def fit_model(
             network, rows, labels, loss, schedule, _BATCH_SIZE, hardware, rng, verbose=verbose
         )
     predictor = None
-    deciding = [*layout.links, *(rule for rule in layout.rules if rule.is_equation)]
-    tied = {column for rule in deciding for column in rule.columns}
-    if label is not None and label not in tied and len(cells) > 1 and labels.any():
+    if label is not None and len(cells) > 1 and labels.any():
         schedule = schedule_of(_STEPS, BATCH_SIZE, weight_decay=0.5, rate=6e-3)
         groups, scale = table.identities.groups[chosen], inputs.scales[label]
         predictor = LabelPredictor.fit(
             layout, label, scale, cells, groups, schedule, hardware, rng, verbose=verbose
         )
-    budget = replace(budget, effort=_SOURCE_EFFORT, depth=1)
     source = fit_source(layout, table, budget, hardware, rng, verbose=verbose)
     return SGNModel(source, label, inputs, network.weights(), network.activation, predictor)

@@ -13,6 +13,8 @@ from sdv_bitshift.sgn.core import Autoencoder
 # Small, since these networks only reconstruct, and train in seconds.
 _WIDTH = 64
 _CHANNELS = 32
+_FIRST_BEND = 0.01
+"""A latent direction that starts unused has no gradient, and two labels may then stay together."""
 
 
 class TableAutoencoder(Autoencoder):
@@ -22,7 +24,7 @@ class TableAutoencoder(Autoencoder):
     def untrained(
         cls, n_features: int, latent_size: int, hardware: Hardware, rng: np.random.Generator
     ) -> Self:
-        """It starts as a rotation into the latent space and back."""
+        """It starts near a rotation into the latent space and back."""
         size = max(n_features, latent_size)
         rotation = np.linalg.qr(rng.normal(size=(size, min(n_features, latent_size))))[0]
         rotation = rotation if latent_size >= n_features else rotation.T
@@ -35,6 +37,7 @@ class TableAutoencoder(Autoencoder):
             weights[f"{half}_in_bias"] = rng.normal(0, 0.5, _WIDTH)
             weights[f"{half}_out"] = np.zeros((shape[0], _WIDTH))
             weights[f"{half}_out_bias"] = np.zeros(shape[0])
+        weights["encoder_out"] = rng.normal(0, _FIRST_BEND, (latent_size, _WIDTH))
         return cls(weights, "tanh", hardware)
 
     def encode(self, rows: Tensor) -> Tensor:

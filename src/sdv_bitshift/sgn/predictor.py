@@ -15,7 +15,7 @@ from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.module import Weights
 from sdv_bitshift.nn.training import Schedule, split_rows, train_on_rows
 from sdv_bitshift.saving.plain import Saved
-from sdv_bitshift.sgn.correction import Correction
+from sdv_bitshift.sgn.correction import Correction, fit_correction
 from sdv_bitshift.sgn.trees import Trees
 from sdv_bitshift.table.codes import find_indices
 from sdv_bitshift.table.fields.scales import Scale
@@ -84,7 +84,8 @@ class LabelPredictor(Saved, kind="label predictor"):
         )
         held_out = held_out[:_BLENDING_ROWS]
         predictions = _predictions(network, trees, features[held_out], hardware)
-        blend = Correction.learn(predictions, np.empty((len(held_out), 0)), targets[held_out])
+        nothing = np.empty((len(held_out), 0))
+        blend = fit_correction(predictions, nothing, targets[held_out], np.empty(0)).correction
         return cls(label, scale, network.weights(), network.activation, trees, blend)
 
     def predict(self, layout: Layout, cells: Floats, hardware: Hardware) -> Floats:

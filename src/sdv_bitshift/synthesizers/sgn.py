@@ -30,9 +30,9 @@ from sdv_bitshift.synthesizers.checks import (
 from sdv_bitshift.synthesizers.domains import Domain, learn_domain
 from sdv_bitshift.synthesizers.host.view import Host
 from sdv_bitshift.synthesizers.partitions import Loader
+from sdv_bitshift.synthesizers.target import check_target, find_target
 from sdv_bitshift.synthesizers.withheld import withheld_frame
 from sdv_bitshift.table.counts import RealRows
-from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES
 from sdv_bitshift.table.layout import Layout
 
 MAX_LABELS = 500
@@ -110,12 +110,7 @@ class SGNSynthesizer(BaseSynthesizer):
             entity_column=entity_column,
             public_columns=public_columns,
         )
-        check_argument("target", target, str)
-        described = self._host.columns.get(target or "", {})
-        if target is not None and described.get("sdtype") not in MODELLED_SDTYPES:
-            raise SynthesizerInputError(
-                f"The 'target' {target!r} must be a column of the metadata, and no key or PII."
-            )
+        check_target(target, self._host)
         check_choice("recipe", recipe, RECIPES)
         check_choice("spec", spec, SPECS)
         check_argument("eta", eta, Real, least=0, most=1, optional=False)
@@ -210,24 +205,12 @@ class SGNSynthesizer(BaseSynthesizer):
         self, layout: Layout, rows: RealRows, budget: Budget, rng: np.random.Generator
     ) -> SGNModel:
         self._return_to_source()
-        label = None
-        if self.target is not None:
-            if self.target in self._stand_ins.names and self.target not in layout.names:
-                raise SynthesizerInputError(
-                    f"The 'target' {self.target!r} hardly repeats, so its values are made up. "
-                    "Choose another, or name it in 'public_columns'."
-                )
-            if self.target not in layout.names:
-                raise SynthesizerInputError(
-                    f"A constraint or transformer replaces the 'target' {self.target!r}. "
-                    "Remove that, or choose another target."
-                )
-            label = layout.names.index(self.target)
-            if label in layout.categories and len(layout.categories[label].values) > MAX_LABELS:
-                raise SynthesizerInputError(
-                    f"The 'target' {self.target!r} has over {MAX_LABELS} classes. "
-                    "If it is a quantity, give it the sdtype 'numerical'."
-                )
+        label = find_target(self.target, layout, self._stand_ins.names)
+        if label in layout.categories and len(layout.categories[label].values) > MAX_LABELS:
+            raise SynthesizerInputError(
+                f"The 'target' {self.target!r} has over {MAX_LABELS} classes. "
+                "If it is a quantity, give it the sdtype 'numerical'."
+            )
         loss = Loss(self.spec, self.eta, self.length_jitter)
         return fit_model(
             layout,

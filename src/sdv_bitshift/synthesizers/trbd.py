@@ -15,6 +15,7 @@ from sdv_bitshift.masked.model import MaskedModel
 from sdv_bitshift.nn.training import Budget
 from sdv_bitshift.synthesizers.checks import RECIPES, check_argument, check_choice
 from sdv_bitshift.synthesizers.imputing import ImputingSynthesizer
+from sdv_bitshift.synthesizers.target import check_target, find_target
 from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.layout import Layout
 
@@ -48,6 +49,8 @@ class TRBDSynthesizer(ImputingSynthesizer):
         timesteps: The steps of the paper's diffusion.
         public_columns: Columns whose values are no secret, such as product codes. They keep even
             those that fewer than five identities hold.
+        target: A column of classes that the paper's network is given and does not diffuse, as in
+            TabDDPM. A numerical target is diffused like any other column.
 
     Examples:
         >>> table = pd.DataFrame({"plan": ["free", "paid"] * 50, "visits": range(100)})
@@ -80,6 +83,7 @@ class TRBDSynthesizer(ImputingSynthesizer):
         depth: int | None = None,
         timesteps: int | None = None,
         public_columns: Iterable[str] | None = None,
+        target: str | None = None,
     ) -> None:
         super().__init__(
             metadata,
@@ -104,8 +108,10 @@ class TRBDSynthesizer(ImputingSynthesizer):
         check_argument("learning_rate", learning_rate, Real, least=1e-9)
         if steps and epochs:
             raise SynthesizerInputError("Give 'epochs' or 'steps', not both.")
-        if timesteps and recipe != "paper":
-            raise SynthesizerInputError("'timesteps' needs recipe='paper'.")
+        check_target(target, self._host)
+        for name, value in {"timesteps": timesteps, "target": target}.items():
+            if value is not None and recipe != "paper":
+                raise SynthesizerInputError(f"'{name}' needs recipe='paper'.")
         self.learn_rules = learn_rules and recipe != "paper"
         self.recipe = recipe
         self.steps = steps
@@ -113,6 +119,7 @@ class TRBDSynthesizer(ImputingSynthesizer):
         self.width = width
         self.depth = depth
         self.timesteps = timesteps
+        self.target = target
 
     def _fit_model(
         self, layout: Layout, rows: RealRows, budget: Budget, rng: np.random.Generator
@@ -122,7 +129,8 @@ class TRBDSynthesizer(ImputingSynthesizer):
         )
         hardware, verbose = self._hardware(), self.verbose
         if self.recipe == "paper":
+            label = find_target(self.target, layout, self._stand_ins.names)
             return ddpm.fit_model(
-                layout, rows, budget, self.timesteps, hardware, rng, verbose=verbose
+                layout, rows, label, budget, self.timesteps, hardware, rng, verbose=verbose
             )
         return fit_model(layout, rows, budget, hardware, rng, verbose=verbose)
