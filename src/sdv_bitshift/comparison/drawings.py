@@ -11,7 +11,7 @@ from sdv_bitshift.comparison.scores import REAL
 _WIDTH, _HEIGHT, _LEFT, _TOP = 300, 110, 36, 8
 """Of a chart's bars, and the room round them."""
 _GRID, _GRID_LEFT = 110, 58
-_LABEL_ROOM, _LABEL_LETTERS = 48, 11
+_LABEL_ROOM, _LABEL_LETTERS = 62, 11
 
 
 def colours(labels: pd.Index) -> dict[str, str]:
@@ -71,5 +71,5 @@ def _rectangle(box: tuple[float, ...], colour: str, opacity: float, hint: str) -
 
 def _text(x: float, y: float, text: str, *, is_turned: bool = False) -> str:
     short = text if len(text) <= _LABEL_LETTERS else text[: _LABEL_LETTERS - 1] + "…"
-    place = f"translate({x:.1f} {y:.1f})" + " rotate(-45)" * is_turned
+    place = f"translate({x:.1f} {y:.1f})" + " rotate(-65)" * is_turned
     return f'<text transform="{place}">{escape(short)}</text>'
