@@ -7,6 +7,7 @@ import threading
 import time
 import warnings
 from collections.abc import Iterator
+from importlib import import_module
 
 import ctgan.synthesizers.ctgan
 import ctgan.synthesizers.tvae
@@ -14,6 +15,8 @@ import deepecho.models.par
 import numpy as np
 import torch
 from ctgan.data_transformer import DataTransformer
+from sdv.sequential import PARSynthesizer
+from sdv.single_table import CTGANSynthesizer, TVAESynthesizer
 from tqdm import tqdm
 
 from sdv_bitshift.comparison.running import Job, Run, is_out_of_memory, kill_family
@@ -30,6 +33,9 @@ def main() -> None:
         pickled = pickle.load(sys.stdin.buffer)
         threading.Thread(target=_end_with_parent, daemon=True).start()
         job = pickle.loads(pickled)
+        if isinstance(job.synthesizer, CTGANSynthesizer | TVAESynthesizer | PARSynthesizer):
+            # Their first optimizer imports this, for seconds that are no part of a fit.
+            import_module("torch._dynamo")
         os.write(output.fileno(), b".")
         pickle.dump(run_job(job), output)
 
