@@ -38,7 +38,8 @@ QUESTIONS = {
     },
     "Do they give people away?": {
         "Privacy": Score("Verdict of five kinds of attack", "pass"),
-        "Copied Rows": Score("Share of rows that equal a training row", None, "max"),
+        # Not the worst table's: all rows of a coarse parent table are equal to some real one.
+        "Copied Rows": Score("Share of rows that equal a training row"),
         "Closer to Training": Score("0.5 is chance, and 1 is copying", None, "max"),
     },
     "What do they cost?": {
