@@ -15,6 +15,7 @@ from sdv.single_table import GaussianCopulaSynthesizer, TVAESynthesizer
 from tables import customers, describe
 
 from sdv_bitshift import TRBDSynthesizer, compare
+from sdv_bitshift.comparison.running import Run
 from sdv_bitshift.comparison.splitting import split
 
 TABLE = customers(600)
@@ -140,6 +141,16 @@ def test_a_synthesizer_that_fails_or_overruns_costs_only_its_own_row():
     assert scores["R2"].notna().tolist() == [True] * 3 + [False] * 2
     assert scores.loc["TRBD", ["Fit Seconds", "Sample Seconds"]].gt(0).all()
     assert not trbd.get_info()["is_fit"]
+
+
+def test_the_default_synthesizers_and_sgn_can_be_built_with_a_target(monkeypatch):
+    jobs = []
+    monkeypatch.setattr(
+        "sdv_bitshift.comparison.contenders.run_limited", lambda job, _: jobs.append(job) or Run()
+    )
+    for synthesizers in (None, ["SGNSynthesizer"]):
+        compare(TABLE, METADATA, "spend", synthesizers, learner="linear", verbose=False)
+    assert [getattr(job.synthesizer, "target", None) for job in jobs] == [None] * 4 + ["spend"]
 
 
 def test_a_script_needs_no_main_guard(tmp_path):

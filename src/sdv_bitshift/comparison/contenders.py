@@ -16,6 +16,7 @@ from sdv.metadata import Metadata
 
 from sdv_bitshift.comparison.running import Job, Run, run_limited
 from sdv_bitshift.comparison.schema import Schema
+from sdv_bitshift.synthesizers.trbd import TRBDSynthesizer
 
 _WIDE = 100
 """Categories. One-hot, such a column is wider than the rest of most tables."""
@@ -45,7 +46,9 @@ def build_contenders(
             raise TypeError(f"{entry!r} is not an SDV synthesizer, its class, or its class's name.")
         if not callable(found):
             return found
-        accepted = inspect.signature(found).parameters
+        accepted = set(inspect.signature(found).parameters)
+        if isinstance(found, type) and issubclass(found, TRBDSynthesizer):
+            accepted.discard("target")  # It is for the paper's recipe, and the default refuses it.
         # A copy, since SDV clears its note that the metadata is yet to be saved.
         own = Metadata.load_from_dict(metadata.to_dict())
         return found(own, **{key: value for key, value in offered.items() if key in accepted})
