@@ -21,7 +21,8 @@ class PrivacyReport(Report):
     """Whether synthetic rows give away the people in the training rows. A pass is no guarantee.
 
     Each attack runs on training identities and, as a control, on held-out ones. Its risk is the
-    difference. ``get_score()`` is 1 less the largest risk, but go by ``get_verdict()``.
+    difference. ``get_score()`` is 1 less the largest lower end of a risk's interval, since a risk
+    from a few trials can be anything. Go by ``get_verdict()``.
 
     Args:
         sensitive_columns: The columns that an attacker tries to infer from all the others. By
@@ -109,7 +110,7 @@ class PrivacyReport(Report):
             details = details.sort_values(["Verdict", "Low"], ascending=False, key=_gravity)
             self._properties[kind] = details.reset_index(drop=True)
         self._rows = audit.rows.to_dict("list")
-        risks = pd.Series([risk.value for found in audit.risks.values() for risk, _ in found])
+        risks = pd.Series([risk.low for found in audit.risks.values() for risk, _ in found])
         self._finish(
             inputs,
             1 - float(np.clip(risks.astype(float).max(), 0, 1)),
@@ -132,7 +133,7 @@ class PrivacyReport(Report):
         """Each kind of risk, with its gravest attack. ``get_details`` has all of them."""
         self._check_report_generated()
         rows = [
-            {"Property": kind, "Score": 1 - np.clip(details["Risk"].max(), 0, 1)}
+            {"Property": kind, "Score": 1 - np.clip(details["Low"].max(), 0, 1)}
             | details.loc[0, ["Attack", "Risk", "Low", "High", "Limit", "Verdict"]].to_dict()
             if len(details)
             else {"Property": kind}
