@@ -71,6 +71,25 @@ def test_many_given_columns_give_the_known_answer():
     assert rows["cause"].std() == pytest.approx(0.598, abs=0.08)
 
 
+def test_a_condition_reaches_back_through_a_chain_of_near_formulas():
+    rng = np.random.default_rng(0)
+    weight = rng.lognormal(0, 0.6, 2_000)
+    length = 6 * weight ** (1 / 3) * rng.lognormal(0, 0.01, 2_000)
+    price = length**5 * rng.lognormal(0, 0.15, 2_000)
+    table = pd.DataFrame({"weight": weight, "length": length.round(3), "price": price.round()})
+    synthesizer = fitted(table, epochs=30)
+    assert len(synthesizer._layout.derived) == 2
+    free = synthesizer.sample(20_000)["t"]
+    for name in table:
+        low, high = free[name].quantile([0.1, 0.25])
+        parts = (
+            given(synthesizer, 2_000, **{name: slice(low, high)}),
+            free[free[name].between(low, high)],
+        )
+        np.testing.assert_allclose(*(part.mean() for part in parts), rtol=0.03)
+        np.testing.assert_allclose(*(part.std() for part in parts), rtol=0.25)
+
+
 def test_ranges_of_every_kind(synthesizer):
     start, stop = pd.Timestamp("2021-03-01"), pd.Timestamp("2021-03-08")
     rows = given(synthesizer, joined=pd.Interval(start, stop, "left"))

@@ -14,6 +14,9 @@ from sdv_bitshift.masked.network import Network
 from sdv_bitshift.masked.plan import Plan
 from sdv_bitshift.nn.device import Hardware
 
+_LEAST_WITHIN = 0.1
+"""A number whose bounds are harder to meet is not drawn until it fits, but repaired."""
+
 
 @dataclass(frozen=True)
 class Distribution:
@@ -31,15 +34,16 @@ class Distribution:
             return self.softmax
         return self.gaussians.mix(self.softmax, self.below.diff(dim=0))
 
-    def share_within(self, ranks: Tensor, class_ranks: Tensor) -> Tensor:
-        """The probability of a gap or of a number between ``ranks``, ``(2, n_rows)``."""
+    def shares_within(self, ranks: Tensor, class_ranks: Tensor) -> Tensor:
+        """Of each class, the part that lies between ``ranks``, ``(2, n_rows)``."""
         assert self.gaussians is not None
+        assert self.below is not None
         starts, widths = class_ranks[:-1, None], class_ranks.diff()[:, None]
         low, high = ((ranks[:, None] - starts) / widths.clamp(min=1e-9)).clamp(0, 1)
-        of_softmax = (self.softmax * (high - low + (widths == 0))).sum(dim=0)
+        of_softmax = self.softmax * (high - low)
         low, high = self.gaussians.below(torch.special.ndtri(ranks.clamp(0, 1))[:, None])
-        # A number is drawn only so often, and then repaired.
-        return self.gaussians.mix(of_softmax, high - low).clamp(min=0.1)
+        within = self.gaussians.mix(of_softmax, self.below.clamp(low, high).diff(dim=0))
+        return within / self.probabilities.clamp(min=1e-30)
 
     def positions(self, classes: Tensor, class_ranks: Tensor, uniforms: Tensor) -> Tensor:
         """Where in its class each row falls: evenly for the softmax, or as a Gaussian has it."""
@@ -167,11 +171,30 @@ class Conditionals:
                 own *= gaussians.mix(of_softmax, (high - low) * windows[2, :, rows])
                 own /= probabilities.gather(0, classes)[0]
             if bounds is not None:
-                own /= distribution.share_within(
-                    self._floats(bounds[:, rows]), self._class_ranks[field]
-                )
+                edges = self._class_ranks[field]
+                shares = distribution.shares_within(self._floats(bounds[:, rows]), edges)
+                shares += edges.diff()[:, None] == 0  # A gap meets any bounds.
+                own /= ((odds * shares).sum(dim=0) / odds.sum(dim=0)).clamp(min=_LEAST_WITHIN)
             found.append(own)
         return torch.cat(found).nan_to_num().add(1e-12).log().cpu().double().numpy()
+
+    def chances(
+        self,
+        distributions: Iterable[Distribution],
+        field: int,
+        ranks: Floats,
+        factors: np.ndarray,
+        power: float,
+    ) -> Floats:
+        """Of ``draw`` giving a number between the ``ranks``, ``(2, n_rows)``."""
+        all_ranks, all_factors, found = self._floats(ranks), self._floats(factors), []
+        for index, distribution in enumerate(distributions):
+            rows = slice(index * self._chunk_rows, (index + 1) * self._chunk_rows)
+            factor = all_factors[rows if len(factors) > 1 else ...].T
+            odds = distribution.probabilities**power * factor
+            shares = distribution.shares_within(all_ranks[:, rows], self._class_ranks[field])
+            found.append((odds * shares).sum(dim=0) / odds.sum(dim=0))
+        return torch.cat(found).cpu().double().numpy()
 
     def distributions(self, hidden: Tensor, field: int) -> Iterator[Distribution]:
         mixture = self.plan.mixture

@@ -10,6 +10,7 @@ move ``q`` towards ``p``, by the cross-entropy method (Rubinstein, 1997).
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -47,6 +48,13 @@ def needs_weights(plan: Plan, given: Collection[int], ranges: Ranges) -> bool:
     return bool(ranges) or not is_first
 
 
+class _Steering(NamedTuple):
+    tilts: dict[int, Floats]
+    ranges_first: bool
+    per_row: float
+    """The candidates for each wanted row."""
+
+
 @dataclass(frozen=True)
 class ImportanceSampler:
     conditionals: Conditionals
@@ -59,37 +67,41 @@ class ImportanceSampler:
         groups = join_all([np.zeros(n_rows, dtype=np.int64), *codes])
         cells = np.empty((len(self.conditionals.plan.layout.fields), n_rows))
         valid = np.empty(n_rows, dtype=bool)
-        for all_rows, tilts, per_row in self._parts(given, groups):
+        for all_rows, (tilts, ranges_first, per_row) in self._parts(given, groups):
             n_parts = int(len(all_rows) * per_row) // _MAX_HELD_ROWS + 1
             for rows in np.array_split(all_rows, n_parts):
                 repeated = np.resize(rows, max(int(per_row * len(rows)), MIN_RETRY_ROWS))
                 candidates = self._candidates(given, repeated, tilts)
-                priorities = candidates.weigh() + self.rng.exponential(size=len(repeated))
+                logs = candidates.weigh(ranges_first=ranges_first)
+                priorities = logs + self.rng.exponential(size=len(repeated))
                 chosen = self._choose(priorities, groups[repeated], groups[rows])
                 cells[:, rows], valid[rows] = candidates.finish(chosen)
                 report(len(rows))
         return cells, valid
 
-    def _parts(self, given: Given, groups: Ints) -> Iterator[tuple[Ints, dict[int, Floats], float]]:
-        """Rows in the order of their groups, with their tilts and the candidates for each."""
+    def _parts(self, given: Given, groups: Ints) -> Iterator[tuple[Ints, _Steering]]:
+        """Rows in the order of their groups."""
         plan, sizes = self.conditionals.plan, np.bincount(groups)
         # More groups than this would spend longer on pilot runs than on their rows.
         is_piloted = sizes >= max(_LEAST_PILOTED, min(len(groups) / 20, _PILOT_ROWS))
         for group in np.flatnonzero(is_piloted):
             rows = np.flatnonzero(groups == group)
-            tilts, effective_share = self._pilot(given, rows)
-            yield rows, tilts, min(_SURPLUS / effective_share, _MAX_CANDIDATES)
+            tried = [self._pilot(given, rows, ranges_first=True)]
+            if self.ranges and tried[0].per_row > _MAX_CANDIDATES / 2:
+                tried.append(self._pilot(given, rows, ranges_first=False))
+            best = min(tried, key=lambda steering: steering.per_row)
+            yield rows, best._replace(per_row=min(best.per_row, _MAX_CANDIDATES))
         if len(rows := np.flatnonzero(~is_piloted[groups])):
             n_turns = 1 + max(map(turns_of_fields(plan).__getitem__, [*given, *self.ranges]))
             per_row = min(_PASSES * len(plan.order) / n_turns, _MAX_CANDIDATES)
-            yield rows[np.argsort(groups[rows], kind="stable")], {}, per_row
+            yield rows[np.argsort(groups[rows], kind="stable")], _Steering({}, True, per_row)
 
-    def _pilot(self, given: Given, rows: Ints) -> tuple[dict[int, Floats], float]:
-        """Tilts that give each class its weighted share, and the effective share of candidates."""
+    def _pilot(self, given: Given, rows: Ints, *, ranges_first: bool) -> _Steering:
+        """With tilts that give each class its weighted share."""
         tilts, share = dict[int, Floats](), 1e-9
         for _ in range(_MAX_PILOTS):
             pilot = self._candidates(given, np.resize(rows, _PILOT_ROWS), tilts, records=True)
-            if not np.isfinite(logs := pilot.weigh()).any():
+            if not np.isfinite(logs := pilot.weigh(ranges_first=ranges_first)).any():
                 break
             weights = softmax(logs)
             share = 1 / (weights @ weights) / _PILOT_ROWS
@@ -102,7 +114,7 @@ class ImportanceSampler:
             }
             if share >= _GOOD_SHARE:
                 break
-        return tilts, share
+        return _Steering(tilts, ranges_first, _SURPLUS / share)
 
     def _tilt(self, classes: Ints, odds: np.ndarray, weights: Floats, share: float) -> Floats:
         rows = repeat_by(weights, len(weights), self.rng)

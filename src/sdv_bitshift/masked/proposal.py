@@ -77,7 +77,14 @@ class Proposal:
             is_open &= ~np.isnan(cells)
         elif derived and self.known.issuperset(derived.equation.columns[1:-1]):
             is_open &= ~derived.is_undefined(self.cells[derived.equation.columns])
-        return np.flatnonzero(is_open)
+        return np.flatnonzero(is_open & ~self._is_implied(field) if derived else is_open)
+
+    def _is_implied(self, field: int) -> Flags:
+        """Where a condition has led other equations to solve all that a field is derived from."""
+        derived, siblings = self._layout.derived[field], self._layout.derived.items()
+        earlier = [f for f, other in siblings if f < field and derived.yields_to(other)]
+        is_whole = ~np.isnan(self.cells[derived.inputs()]).any(axis=0)
+        return is_whole & np.isnan(self.cells[earlier]).all(axis=0)
 
     def distributions(self, field: int, rows: Ints) -> Iterator[Distribution]:
         is_all = len(rows) == len(self._hidden)
@@ -99,6 +106,8 @@ class Proposal:
         fresh = [f for f in self._conditionals.plan.revealed_with(field) if f not in self.known]
         is_link, is_settled = field in layout.combinations, np.ones(len(self.valid), dtype=bool)
         is_open = np.bincount(self.open_rows(field), minlength=len(self.valid)) > 0
+        if field in layout.derived and (is_implied := self._is_implied(field)).any():
+            self.cells[field, is_implied] = layout.derive(field, self.cells[:, is_implied])
 
         def attempt(rows: Ints, number: int) -> Flags:
             ready = None if number else distributions

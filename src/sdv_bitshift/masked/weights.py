@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+from torch import Tensor
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.combinations import combinations_within
@@ -13,10 +14,16 @@ from sdv_bitshift.masked.proposal import Proposal
 from sdv_bitshift.sampling.conditions import find_unlawful
 from sdv_bitshift.sampling.loop import Given
 from sdv_bitshift.sampling.ranges import Marginal, Ranges
+from sdv_bitshift.table.fields.field import Residual
 from sdv_bitshift.table.rules.order import Order
 
 _LEAST_LIFT = 0.05
 """So that a head which knows little of the row rules no part of a range out."""
+_FINEST_STEP = 0.01
+"""Of a residual's spread. The chance of a narrower stretch is lost in float32."""
+_LEAST_DENSITY = 1e-4
+"""In each spread, falling off beyond the range. With none, a condition out there could not
+rank its candidates."""
 
 
 def turns_of_fields(plan: Plan) -> list[int]:
@@ -54,11 +61,13 @@ class Candidates(Proposal):
         self.odds: dict[int, tuple[Ints, np.ndarray]] = {}
         self._remaining = self.turns()
 
-    def weigh(self) -> Floats:
-        """Draw until ``p`` and ``q`` agree on all that is left. Returns ``log(p / q)``."""
-        ahead = sorted(
-            self._layout.unlinked.intersection(self._ranges), key=self._turns.__getitem__
-        )
+    def weigh(self, *, ranges_first: bool) -> Floats:
+        """Draw until ``p`` and ``q`` agree on all that is left. Returns ``log(p / q)``.
+
+        Without ``ranges_first``, a column with a range is drawn at its turn, and may miss it.
+        """
+        ranged = self._layout.unlinked.intersection(self._ranges if ranges_first else ())
+        ahead = sorted(ranged, key=self._turns.__getitem__)
         for column in sorted(ahead, key=lambda column: not self._sources(column)):
             # Where its sources are held too, a column that they give will often fit as it comes.
             if self._sources(column).isdisjoint([*self._ranges, *self._given]):
@@ -137,6 +146,10 @@ class Candidates(Proposal):
                 conditionals.reveal(hidden, earlier, self.cells[earlier])
             known.update(fresh)
             is_drawn = ~solved.get(field, np.zeros(n_rows, dtype=bool))
+            if len(rows := np.flatnonzero(is_drawn & self._are_rounded(field))):
+                logs[rows] += self._log_rounded(hidden, field, rows, known)
+                logs[rows] += self._log_slopes(field, {*self._given, *self._ranges})[rows]
+                is_drawn[rows] = False
             if len(rows := np.flatnonzero(is_drawn)):
                 own = hidden if is_drawn.all() else hidden[conditionals.hardware.tensor(rows)]
                 distributions = conditionals.distributions(own, field)
@@ -151,6 +164,32 @@ class Candidates(Proposal):
             if field not in self._given:
                 logs += (difference > 0) * self._log_slopes(field, {*self._given, *differences})
         return logs
+
+    def _are_rounded(self, field: int) -> Flags:
+        """The rows in which a residual was not drawn, but read off a column that is rounded."""
+        layout, derived = self._layout, self._layout.derived.get(field)
+        is_residual = isinstance(derived, Residual) and {field, derived.column} <= {*layout.numbers}
+        return ~(np.isnan(self.cells[field]) | self._drawn.get(field, False)) & is_residual
+
+    def _log_rounded(self, hidden: Tensor, field: int, rows: Ints, known: set[int]) -> Floats:
+        """The log density of such a residual, over all that would round to the same value."""
+        layout, conditionals, cells = self._layout, self._conditionals, self.cells[field, rows]
+        derived, codec = layout.derived[field], layout.numbers[field]
+        assert isinstance(derived, Residual)
+        step = np.full(len(rows), layout.numbers[derived.column].resolution)
+        if derived.equation.target.function == "log":
+            step /= self.cells[derived.column, rows]
+        step = step.clip(min=_FINEST_STEP * codec.spread)
+        chances = conditionals.chances(
+            conditionals.distributions(hidden[conditionals.hardware.tensor(rows)], field),
+            field,
+            codec.ranks_of(cells - step / 2, cells + step / 2),
+            self._factors(field, rows, known),
+            float(self._corrections.powers[field]),
+        )
+        beyond = np.abs(cells - cells.clip(codec.lows[0], codec.highs[-1])) / codec.spread
+        least = _LEAST_DENSITY / codec.spread * np.exp(-beyond.clip(max=100))
+        return np.log(np.maximum(chances / step, least))
 
     def _log_slopes(self, field: int, pinned: set[int]) -> Floats:
         """The Jacobian of a number that was solved from what it helps to give."""
