@@ -90,9 +90,8 @@ def test_a_model_of_a_table_with_no_complete_row():
     real = orders(2_400, 0)[["plan", "spend", "height", "reach"]]
     table = real.mask(np.eye(4, dtype=bool)[np.arange(len(real)) % 4])
     filled, gaps = fitted(table).impute(table, "best"), table.isna()
-    # The commonest plan is right in 60% of the rows.
-    assert (filled["plan"] == real["plan"])[gaps["plan"]].mean() > 0.68
-    assert (filled["reach"] - real["reach"])[gaps["reach"]].std() < 6
+    assert (filled["plan"] == real["plan"])[gaps["plan"]].mean() > 0.8
+    assert (filled["reach"] - real["reach"])[gaps["reach"]].std() < 7  # The mean gives 11.
 
 
 def test_rows_that_no_value_can_mend_are_counted():

@@ -1,5 +1,7 @@
 """A fitted default model, and rows from it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +12,7 @@ from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.exclusions import Corrections
 from sdv_bitshift.masked.heads import MixtureHead
 from sdv_bitshift.masked.importance import ImportanceSampler, needs_weights
-from sdv_bitshift.masked.imputation import impute_cells
+from sdv_bitshift.masked.imputation import Imputer
 from sdv_bitshift.masked.network import Network
 from sdv_bitshift.masked.plan import Plan
 from sdv_bitshift.masked.proposal import Proposal
@@ -63,20 +65,12 @@ class MaskedModel(Saved, kind="masked model"):
 
         return propose
 
-    def impute(
-        self,
-        hardware: Hardware,
-        cells: Floats,
-        is_open: Flags,
-        rng: np.random.Generator,
-        report: Report,
-        *,
-        best: bool,
-    ) -> tuple[Floats, Flags]:
-        """The columns' cells with the open ones filled, and which rows keep the rules."""
+    @contextmanager
+    def imputer(
+        self, hardware: Hardware, cells: Floats, is_open: Flags, rng: np.random.Generator
+    ) -> Iterator[Imputer]:
         with hardware.isolated(training=False):
-            network = self.conditionals(hardware), self.corrections
-            return impute_cells(*network, cells, is_open, rng, report, best=best)
+            yield Imputer(self.conditionals(hardware), self.corrections, cells, is_open, rng)
 
     def conditionals(self, hardware: Hardware) -> Conditionals:
         if hardware not in self._conditionals:

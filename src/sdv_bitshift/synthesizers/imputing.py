@@ -12,8 +12,9 @@ from sdv.errors import SynthesizerInputError
 from tqdm.auto import tqdm
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.masked.blending import MAX_ROWS
 from sdv_bitshift.masked.model import MaskedModel
-from sdv_bitshift.sampling.loop import retry
+from sdv_bitshift.sampling.loop import Report, retry
 from sdv_bitshift.synthesizers.base import BaseSynthesizer
 from sdv_bitshift.synthesizers.checks import Tables, check_choice, only_table
 from sdv_bitshift.synthesizers.conditions import Conditions
@@ -88,9 +89,14 @@ class ImputingSynthesizer(BaseSynthesizer):
         can_check, parts = set(self._host.columns) <= set(table), []
         is_lawful = np.ones(len(table), dtype=bool)
 
+        others = table.drop(pending)[:: len(table) // MAX_ROWS + 1] if best else None
+
+        def report(n_rows: float) -> None:
+            bar.update(min(int(n_rows), bar.total - bar.n))
+
         def attempt(rows: Ints, number: int) -> Flags:
             own = table.take(rows).reset_index(drop=True)
-            values, is_lawful[rows] = self._values(own, wanted, bar, best=best and not number)
+            values, is_lawful[rows] = self._values(own, wanted, report, None if number else others)
             parts.append(values.set_axis(rows))
             if not (can_check and self._host.has_constraints):
                 return np.ones(len(rows), dtype=bool)
@@ -111,23 +117,24 @@ class ImputingSynthesizer(BaseSynthesizer):
         return filled
 
     def _values(
-        self, table: pd.DataFrame, wanted: list[str], bar: tqdm, *, best: bool
+        self, table: pd.DataFrame, wanted: list[str], report: Report, others: pd.DataFrame | None
     ) -> tuple[pd.DataFrame, Flags]:
-        """New values for the wanted columns, and whether each row then keeps the learned rules."""
+        """New values for the wanted columns, and whether each row then keeps the learned rules.
+
+        Given the ``others``, which are the rows that need none, the values are the best ones.
+        """
         layout, patterns = self._layout, list(self._read_hidden(table))
         cells, is_open = self._read_cells(table)
         for rows, conditions in patterns:
             for field, own in conditions.given.items():
                 cells[field, rows], is_open[field, rows] = own, False
-        cells, is_lawful = self._model.impute(
-            self._hardware(),
-            cells,
-            is_open,
-            self._rng,
-            lambda n_rows: bar.update(min(n_rows, bar.total - bar.n)),
-            best=best,
-        )
         plain = {name: layout.names.index(name) for name in self._told_as_they_are()}
+        with self._model.imputer(self._hardware(), cells, is_open, self._rng) as imputer:
+            if others is None:
+                cells, is_lawful = imputer.draw(report)
+            else:
+                columns = [plain[name] for name in wanted]
+                cells, is_lawful = imputer.best(report, columns, self._read_cells(others)[0])
         values = pd.DataFrame(
             {n: layout.columns[f].format.write(cells[f]) for n, f in plain.items() if n in wanted},
             table.index,
@@ -150,8 +157,10 @@ class ImputingSynthesizer(BaseSynthesizer):
             if column.name in table and table[column.name].notna().any():
                 with naming_column(column.name):
                     own = column.format.read(table[column.name])
-                cells[field] = np.where(column.codec.classes(own) < 0, np.nan, own)
-        return cells, ~np.isfinite(cells)
+                cells[field] = np.where(
+                    (column.codec.classes(own) < 0) | np.isinf(own), np.nan, own
+                )
+        return cells, np.isnan(cells)
 
     def _read_hidden(self, table: pd.DataFrame) -> Iterator[tuple[Ints, Conditions]]:
         """The rows of each pattern of gaps in the hidden columns, with what the rest tell."""
