@@ -15,7 +15,7 @@ from vision import IMAGES, as_tensor, convolutional, load, train
 from sdv_bitshift import resbit
 from sdv_bitshift.nn import ResBitEmbedding, ResBitLoss
 
-GAN_STEPS = 12_000
+GAN_STEPS = 6_000
 
 
 def widths(folder: Path) -> None:
@@ -84,7 +84,7 @@ def train_gan(images: Tensor, conditions: Tensor, asked: Tensor) -> Iterator[tup
         of_generator.zero_grad()
         surprise(made, given, 1).backward(inputs=list(generator.parameters()))
         of_generator.step()
-        if step % 3_000 == 0:
+        if step % 2_000 == 0:
             yield step, generate(asked).detach()
 
 

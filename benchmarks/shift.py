@@ -1,23 +1,28 @@
 """Rows for a shifted domain: train on them, and test on real rows of that domain."""
 
 import argparse
+import copy
 import time
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import torch
 from sdv.metadata import Metadata
 from sdv.single_table import CTGANSynthesizer, TVAESynthesizer
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import f1_score, r2_score
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.tree import DecisionTreeClassifier
 
-from sdv_bitshift import SGNSynthesizer, TSTRReport
+from sdv_bitshift import SGNSynthesizer
+from sdv_bitshift.adaptation import domain, movement, reweighting
 
 N_ROWS, N_FEW = 5_000, 100
 
@@ -27,11 +32,16 @@ class Case(NamedTuple):
     few: pd.DataFrame
     test: pd.DataFrame
     target: str
+    fits: dict[str, SGNSynthesizer]
 
     @classmethod
-    def of(cls, table: pd.DataFrame, is_source: pd.Series, target: str, n_source: int) -> Case:
-        new = table[~is_source]
-        return cls(table[is_source][:n_source], new[:N_FEW], new[N_FEW : N_FEW + 20_000], target)
+    def of(
+        cls, table: pd.DataFrame, is_source: pd.Series, target: str, n_source: int, seed: int
+    ) -> Case:
+        source, new = (
+            table[side].sample(frac=1, random_state=seed) for side in (is_source, ~is_source)
+        )
+        return cls(source[:n_source], new[:N_FEW], new[N_FEW : N_FEW + 20_000], target, {})
 
     @property
     def pooled(self) -> pd.DataFrame:
@@ -41,11 +51,7 @@ class Case(NamedTuple):
     def metadata(self) -> Metadata:
         sdtypes = self.source.dtypes.map(lambda d: "categorical" if d.kind == "O" else "numerical")
         columns = {name: {"sdtype": sdtype} for name, sdtype in sdtypes.items()}
-        return Metadata.load_from_dict({"tables": {"t": {"columns": columns}}})
-
-
-def read(folder: Path, name: str, seed: int) -> pd.DataFrame:
-    return pd.read_parquet(folder / f"{name}.parquet").sample(frac=1, random_state=seed)
+        return Metadata.load_from_dict({"tables": {"table": {"columns": columns}}})
 
 
 def cuts(folder: Path, seed: int) -> Iterator[tuple[str, Case]]:
@@ -57,15 +63,15 @@ def cuts(folder: Path, seed: int) -> Iterator[tuple[str, Case]]:
         ("electrical_grid", "stabf", "tau1", ["stab"]),
         ("electrical_grid", "stab", "tau1", ["stabf"]),
     ]:
-        table = read(folder, name, seed).drop(columns=dropped)
+        table = pd.read_parquet(folder / f"{name}.parquet").drop(columns=dropped)
         groups = table[target] if target == "Class" else np.zeros(len(table))
         is_low = table[column] <= table[column].groupby(groups).transform("median")
-        yield f"{name}: {target}", Case.of(table, is_low, target, N_ROWS)
+        yield f"{name}: {target}", Case.of(table, is_low, target, N_ROWS, seed)
 
 
 def seasons(folder: Path, seed: int) -> Iterator[tuple[str, Case]]:
     """Whether a flight arrives late, from what is known as it leaves."""
-    table = read(folder, "flights", seed).dropna(subset="arr_delay")
+    table = pd.read_parquet(folder / "flights.parquet").dropna(subset="arr_delay")
     table["late"] = np.where(table["arr_delay"] > 15, "yes", "no").astype(object)
     known = [
         "month",
@@ -81,7 +87,7 @@ def seasons(folder: Path, seed: int) -> Iterator[tuple[str, Case]]:
         ("Newark to JFK", table[table["origin"] != "LGA"], lambda t: t["origin"] == "EWR"),
         ("autumn to summer", table[table["month"].between(6, 11)], lambda t: t["month"] > 8),
     ]:
-        yield name, Case.of(rows[known], is_source(rows), "late", 20_000)
+        yield name, Case.of(rows[known], is_source(rows), "late", 10_000, seed)
 
 
 def simple_learners(rows: pd.DataFrame, case: Case) -> float:
@@ -102,43 +108,94 @@ def simple_learners(rows: pd.DataFrame, case: Case) -> float:
 
 
 def boosted_trees(rows: pd.DataFrame, case: Case) -> float:
-    report = TSTRReport(case.target)
-    report.generate(case.few, rows, case.metadata, case.test, verbose=False)
-    return report.get_details("Utility")["Synthetic"][0]
+    """The Brier skill score, so that bold probabilities gain nothing."""
+    both = pd.concat([rows, case.test.assign(is_new=1)[rows.columns]], ignore_index=True)
+    is_late = both.pop(case.target) == "yes"
+    seen, unseen = np.split(pd.get_dummies(both).to_numpy(float), [len(rows)])
+    trees = HistGradientBoostingClassifier(learning_rate=0.05, max_depth=4, random_state=0)
+    trees.fit(seen, is_late[: len(rows)])
+    return r2_score(is_late[len(rows) :], trees.predict_proba(unseen)[:, 1])
 
 
-def sgn(case: Case, seed: int, **options: Any) -> pd.DataFrame:
+def flagged(case: Case, seed: int) -> pd.DataFrame:
+    return case.pooled.assign(is_new=lambda t: (t.index >= len(case.source)).astype(int))
+
+
+def fit(case: Case, seed: int, **options: Any) -> SGNSynthesizer:
     synthesizer = SGNSynthesizer(case.metadata, case.target, random_state=seed, **options)
     synthesizer.fit(case.source)
-    start = time.perf_counter()
+    return synthesizer
+
+
+def adapted(synthesizer: SGNSynthesizer, case: Case) -> pd.DataFrame:
     synthesizer.adapt(case.few)
-    adapted = time.perf_counter()
-    rows = synthesizer.sample(len(case.source))["t"]
-    rows.attrs = {"adapt": adapted - start, "sample": time.perf_counter() - adapted}
-    return rows
+    return synthesizer.sample(len(case.source))["table"]
+
+
+def sgn(
+    case: Case,
+    seed: int,
+    change: Callable[[], AbstractContextManager] = nullcontext,
+    **options: Any,
+) -> pd.DataFrame:
+    """The ``change`` and ``options`` act on adapting alone, so each case is fitted once."""
+    if "default" not in case.fits:
+        case.fits["default"] = fit(case, seed)
+    synthesizer = copy.deepcopy(case.fits["default"])
+    vars(synthesizer).update(options)
+    with change():
+        return adapted(synthesizer, case)
+
+
+def paper(case: Case, seed: int, eta: float) -> pd.DataFrame:
+    """Eight epochs train the autoencoder in full, which is all that this recipe samples with."""
+    return adapted(fit(case, seed, recipe="paper", eta=eta, epochs=8), case)
 
 
 def peer(cls: type, case: Case, seed: int, **options: Any) -> pd.DataFrame:
     torch.manual_seed(seed)
     synthesizer = cls(case.metadata, **options)
-    synthesizer.fit({"t": case.pooled})
-    return synthesizer.sample(len(case.source))["t"]
+    synthesizer.fit({"table": case.pooled})
+    return synthesizer.sample(len(case.source))["table"]
+
+
+def without(owner: object, name: str, replacement: object) -> Callable[..., pd.DataFrame]:
+    return partial(sgn, change=partial(patch.object, owner, name, replacement))
 
 
 METHODS = {
     "source": lambda case, seed: case.source,
     "few": lambda case, seed: case.few,
     "pooled": lambda case, seed: case.pooled,
+    "flagged": flagged,
     "SGN": sgn,
-    "SGN-noisy": partial(sgn, label_sharpness=1),
-    # Eight epochs train the autoencoder in full, which is all that this recipe samples with.
-    **{
-        f"paper{eta}": partial(sgn, recipe="paper", eta=eta, epochs=8)
-        for eta in (0, 0.5, 0.75, 0.9, 0.99)
-    },
+    "sharp": partial(sgn, label_sharpness=1.5),
+    "no-mixes": partial(sgn, mixed_share=0),
+    "only-mixes": partial(sgn, mixed_share=1),
+    "no-reweighting": without(reweighting, "_MAX_COLUMNS", 0),
+    "no-moving": without(movement.Movement, "changes", lambda _, levels: np.zeros_like(levels)),
+    "no-relabelling": without(domain.Adaptation, "_learn_relabelling", lambda *_: None),
+    "paper": partial(sgn, recipe="paper"),
+    **{f"paper{eta}": partial(paper, eta=eta) for eta in (0, 0.5, 0.9, 0.99)},
     "TVAE": partial(peer, TVAESynthesizer),
     "CTGAN50": partial(peer, CTGANSynthesizer, epochs=50),
 }
+
+
+def main(folder: Path, methods: list[str], n_seeds: int, *, natural: bool) -> None:
+    cases, judge = (seasons, boosted_trees) if natural else (cuts, simple_learners)
+    runs = []
+    for seed in range(n_seeds):
+        for name, case in cases(folder, seed):
+            for method in methods:
+                start = time.process_time()
+                rows = METHODS[method](case, seed)
+                seconds = time.process_time() - start
+                runs.append({"case": name, "method": method, "score": judge(rows, case)})
+                print(*runs[-1].values(), f"{seconds:.1f} CPU s", flush=True)
+    scores = pd.DataFrame(runs).pivot_table("score", "method", "case", sort=False)
+    print(scores.assign(mean=scores.mean(axis=1)).round(3).to_csv())
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -147,17 +204,6 @@ if __name__ == "__main__":
     parser.add_argument("--natural", action="store_true", help="flights, judged by boosted trees")
     parser.add_argument("--seeds", type=int, default=1)
     arguments = parser.parse_args()
-    cases, judge = (seasons, boosted_trees) if arguments.natural else (cuts, simple_learners)
-    for method in arguments.methods:
-        runs = []
-        for seed in range(arguments.seeds):
-            for name, case in cases(arguments.folder, seed):
-                start = time.perf_counter()
-                rows = METHODS[method](case, seed)
-                seconds = time.perf_counter() - start
-                runs.append(
-                    {"case": name, "score": judge(rows, case), "seconds": seconds, **rows.attrs}
-                )
-        means = pd.DataFrame(runs).groupby("case", sort=False).mean()
-        means.loc["mean"] = means.mean()
-        print(method, means.T.round(3).to_csv(), sep="\n", flush=True)
+    if "flagged" in arguments.methods and not arguments.natural:
+        parser.error("flagged needs --natural")
+    main(arguments.folder, arguments.methods, arguments.seeds, natural=arguments.natural)

@@ -76,7 +76,10 @@ def test_a_time_limit_ends_the_search():
     assert len(run(time_limit=1e-6).study.trials) == 1
 
 
-@pytest.mark.parametrize("options", [{}, {"recipe": "paper"}, {"cls": SGNSynthesizer}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"recipe": "paper"}, {"cls": SGNSynthesizer}, {"cls": SGNSynthesizer, "recipe": "paper"}],
+)
 def test_every_space_gives_valid_arguments(options):
     import optuna
 

@@ -10,6 +10,7 @@ from columns import CATEGORIES, COLUMNS, FLOATS
 from fixtures.make import orders
 from pandas.testing import assert_frame_equal
 from rdt.transformers import FloatFormatter
+from scipy.stats import ks_2samp
 from sdv.cag import FixedCombinations, Inequality
 from sdv.errors import InvalidDataError, NotFittedError, SamplingError, SynthesizerInputError
 from sdv.metadata import Metadata
@@ -18,6 +19,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from tables import describe, fitted, share_found
 
 from sdv_bitshift import SGNSynthesizer, WithheldWarning
+from sdv_bitshift.sgn.summary import AdaptationSummary
 
 
 def patients(n_rows, seed, older=0, ward="abc"):
@@ -281,7 +283,16 @@ def test_a_bad_adaptation_is_refused_and_the_earlier_one_stays(
 
 
 @pytest.mark.parametrize(
-    "options", [{"target": "nobody"}, {"eta": 2}, {"eta": None}, {"spec": "x"}, {"recipe": "x"}]
+    "options",
+    [
+        {"target": "nobody"},
+        {"eta": 2},
+        {"eta": None},
+        {"spec": "x"},
+        {"recipe": "x"},
+        {"mixed_share": 2},
+        {"mixed_share": 0.5, "recipe": "paper"},
+    ],
 )
 def test_a_bad_argument_is_named(options):
     with pytest.raises(SynthesizerInputError, match=next(iter(options))):
@@ -296,6 +307,43 @@ def test_conditions_in_the_new_domain(either):
         assert rows["age"].mean() > 70
     with pytest.raises(ValueError, match="'ward'"):
         either.sample_from_conditions([Condition({"ward": "z"})])
+
+
+def test_conditioned_rows_are_like_the_free_rows_that_meet_the_condition(synthesizer):
+    synthesizer.adapt(FEW.assign(p=FEW["p"] + 2 * (FEW["ward"] == "d")))
+    free = rows_of(synthesizer, 4_000).query("ward == 'd' and ill == 'yes'")
+    condition = Condition({"ward": "d", "ill": "yes"}, 1_000)
+    rows = synthesizer.sample_from_conditions([condition])["t"]
+    for column in ("p", "q", "age"):
+        assert ks_2samp(rows[column], free[column]).pvalue > 0.001
+
+
+def test_a_mixed_share_that_is_given_is_used(synthesizer):
+    def accuracy(share):
+        synthesizer.mixed_share = share
+        synthesizer.adapt(FEW)
+        assert synthesizer.get_adaptation_summary().mixed_share == share
+        rows = rows_of(synthesizer)
+        return ((np.sin(2 * rows["p"]) * rows["q"] > 0.1) == (rows["ill"] == "yes")).mean()
+
+    # Mixes cannot know a relation that only the source shows.
+    assert accuracy(0) > accuracy(1) + 0.05
+
+
+@pytest.mark.parametrize(
+    ("gains", "helped", "words"),
+    [
+        ([0.2, 0.2, 0.2], True, "Adapting helped"),
+        ([0.2, 0.2, 0.01], None, "cannot tell"),
+        ([0.2, 0.2, -0.01], None, "cannot tell"),
+        ([0.2, 0.2, -0.2], False, "did not help"),
+    ],
+)
+def test_helping_is_beating_every_baseline_beyond_chance(gains, helped, words):
+    scores = 0.5 - pd.Series([*gains, 0], ["Source", "Pooled", "Flagged", "Adapted"])
+    summary = AdaptationSummary(pd.DataFrame(), scores, scores * 0 + 0.05, 0.0, [])
+    assert summary.helped is helped
+    assert words in repr(summary)
 
 
 def test_the_label_follows_given_columns(synthesizer):

@@ -13,6 +13,8 @@ from sdv_bitshift.arrays import Floats
 SHARES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 1])
 # A hundred rows often favour their own mixes by chance, so a high share needs more evidence.
 _SHARE_PRIOR = np.array([1, 1, 1, 0.7, 0.3, 0.1, 0.1])
+_CLEAR = 2.33
+"""Standard errors by which mixes must help: 1% by chance for a share, and about 5% for any."""
 
 # A quick learner: five folds of it take a fraction of a second.
 _FOLDS = 5
@@ -22,7 +24,7 @@ _RIDGE = 1e-2
 _FLAG = 5.0
 """The domain's column is this large, so that the ridge does not shrink what so few rows say."""
 _UNTRIED_SHARE = 0.25
-"""Without a label to judge by: a low share, as the prior above favours."""
+"""Without a label to judge by: a low share, since high ones seldom win."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ def cross_validate(
         return untried
     folds = np.empty(rows.shape[1], dtype=np.int64)
     folds[np.lexsort([rng.random(len(folds)), rows[space.label]])] = np.arange(len(folds)) % _FOLDS
+    shares = SHARES if fixed_share is None else np.array([fixed_share])
     of_source, errors = learner.moments(source), []
     for fold in range(_FOLDS):
         seen, unseen = rows[:, folds != fold], rows[:, folds == fold]
@@ -93,14 +96,14 @@ def cross_validate(
             of_source + weight * (own - of_source)
             for own in (of_seen, learner.moments(seen, _FLAG))
         )
-        blends = [of_carried + share * (of_mixes - of_carried) for share in SHARES]
+        blends = [of_carried + share * (of_mixes - of_carried) for share in shares]
         test = learner.read(unseen)
         found = [learner.errors(m, *test) for m in (of_source, of_seen, pooled, *blends)]
         found.insert(3, learner.errors(flagged, *learner.read(unseen, _FLAG)))
         errors.append(found)
     baselines, blended = np.split(np.hstack(errors) / targets.var(axis=0).sum(), [4])
     share = _choose(blended) if fixed_share is None else fixed_share
-    adapted = blended[np.searchsorted(SHARES, share)]
+    adapted = blended[np.abs(shares - share).argmin()]
     names = "Source", "Representative", "Pooled", "Flagged", "Adapted"
     by_name = dict(zip(names, (*baselines, adapted), strict=True))
     return Validation(
@@ -111,7 +114,13 @@ def cross_validate(
 
 
 def _choose(errors: Floats) -> float:
-    """The mean of the shares, each weighed by its likelihood. The best alone would chase noise."""
+    """0 unless mixes clearly help, and then the mean of the shares, weighed by their likelihood.
+
+    ``errors`` are ``(n_shares, n_rows)``. The best share alone would chase noise.
+    """
+    gains = errors[0] - errors[1:]
+    if not (gains.mean(axis=1) > _CLEAR * sem(gains, axis=1)).any():
+        return 0.0
     means = errors.mean(axis=1) + 1e-12
     likelihoods = (means.min() / means) ** (errors.shape[1] / 2)
     return float(np.average(SHARES, weights=_SHARE_PRIOR * likelihoods))

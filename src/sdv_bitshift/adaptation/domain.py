@@ -42,6 +42,7 @@ class Adaptation:
         rng: np.random.Generator,
         *,
         as_published: bool,
+        mixed_share: float | None,
     ) -> None:
         """``layout`` is widened for ``rows``, which may be none. ``shares`` are by label cell."""
         self.model, self.layout, self.rows, self.hardware = model, layout, rows, hardware
@@ -72,7 +73,7 @@ class Adaptation:
             space, layout, rows, moved, None if is_public else identities, secret
         )
         tried = rows[:, rng.permutation(rows.shape[1])[:_VALIDATED_ROWS]]
-        fixed_share = 1.0 if as_published else None
+        fixed_share = 1.0 if as_published else mixed_share
         self.validation = cross_validate(space, self.source, tried, self._try, fixed_share, rng)
 
     def _draw_source(self, n_rows: int, given: dict[int, Floats]) -> Floats:
@@ -91,7 +92,7 @@ class Adaptation:
     def _mixer_of(self, rows: Floats) -> LatentMixer | NeighbourMixer:
         if self._as_published:
             return LatentMixer(self.model, self.space, rows, self.hardware)
-        return NeighbourMixer(self.model, self.space, rows, self._scatter, self.hardware)
+        return NeighbourMixer(self.space, rows, self._scatter)
 
     def _learn_relabelling(self, transfer: Transfer, rows: Floats) -> Relabelling | None:
         """None leaves the rows with the labels that the source model gave them."""

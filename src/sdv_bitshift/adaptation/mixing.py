@@ -44,21 +44,17 @@ class LatentMixer:
 
 
 class NeighbourMixer:
-    """Each part of a row has its own donors, among the five rows most similar to its parent.
+    """Each part of a row has its own donors, among the five rows nearest to its parent.
 
-    Similarity is the cosine of the latents. Numbers are mixed after whitening, which keeps their
-    correlations. ``scatter`` are the levels of source rows about their label's mean.
+    Numbers are mixed after whitening, which keeps their correlations. ``scatter`` are the levels
+    of source rows about their label's mean.
     """
 
-    def __init__(
-        self, model: SGNModel, space: Space, rows: Floats, scatter: Floats, hardware: Hardware
-    ) -> None:
+    def __init__(self, space: Space, rows: Floats, scatter: Floats) -> None:
         self._space, self._rows, self._bundles = space, rows, _state_bundles(space)
         labels, levels = space.labels(rows), space.levels(rows)
-        latents = model.encode(model.inputs(model.layout, rows), hardware)
-        self._neighbours = _neighbours(
-            latents / (np.linalg.norm(latents, axis=1, keepdims=True) + 1e-12), labels
-        )
+        # With the label, even a table that has no other column gives a coordinate.
+        self._neighbours = _neighbours(np.column_stack([space.predictors(rows), labels]), labels)
         # A donor that has a state in place of a level lends its label's mean.
         means = label_means(levels, labels)
         levels = np.where(np.isnan(levels), means, levels)

@@ -5,10 +5,11 @@ from typing import cast
 import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
 
+from sdv_bitshift.adaptation.conditions import Filter
 from sdv_bitshift.adaptation.domain import Adaptation
-from sdv_bitshift.adaptation.source_rows import deal, draw_given, draw_labelled
+from sdv_bitshift.adaptation.source_rows import deal, draw_given
 from sdv_bitshift.arrays import Flags, Floats, Ints
-from sdv_bitshift.sampling.loop import Given, Leniency, Report
+from sdv_bitshift.sampling.loop import Given, Leniency, Report, sample_cells
 from sdv_bitshift.sgn.core import pick_by_label
 from sdv_bitshift.table.codes import find_indices, sorted_codes
 from sdv_bitshift.table.draws import even_uniforms, repeat_by
@@ -33,8 +34,19 @@ class Proposer:
         self._transfer, self._rows = adaptation.transfer, adaptation.rows
         self._has_rows = np.bincount(adaptation.labels, minlength=len(adaptation.shares)) > 0
         self._labels = rng.permutation(repeat_by(adaptation.shares, n_rows, rng))
+        self._filter = Filter(self._draw_free, self._propose_directly, report)
 
     def __call__(self, rows: Ints, given: Given, leniency: Leniency) -> tuple[Floats, Flags]:
+        propose = self._propose_directly if self._is_free(given) else self._filter
+        return propose(rows, given, leniency)
+
+    def _draw_free(self, n_rows: int) -> Floats:
+        proposer = Proposer(self._domain, n_rows, 1.0, self._rng, float)
+        return sample_cells(self._layout, proposer, n_rows, {})
+
+    def _propose_directly(
+        self, rows: Ints, given: Given, leniency: Leniency
+    ) -> tuple[Floats, Flags]:
         labels = self._labels[rows]
         if (label := self._space.class_column) in given:
             labels = find_indices(self._space.classes, given[cast(int, label)])
@@ -125,8 +137,6 @@ class Proposer:
             asked = {column: self._layout.round(column, back[column]) for column in given}
         asked = {column: templates[column] for column in anchors} | asked
         source, hardware = self._domain.model.source, self._domain.hardware
-        if space.class_column is not None and self._is_free(given):
-            return draw_labelled(source, space.class_column, asked, hardware, self._rng)
         return draw_given(source, len(labels), asked, hardware, self._rng)
 
     def _is_free(self, given: Given) -> bool:

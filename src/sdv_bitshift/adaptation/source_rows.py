@@ -6,11 +6,14 @@ import pandas as pd
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.model import MaskedModel
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.sampling.loop import Given, Leniency, retry
+from sdv_bitshift.sampling.conditions import find_unlawful
+from sdv_bitshift.sampling.loop import MIN_RETRY_ROWS, Given, Leniency, retry
 from sdv_bitshift.table.codes import join_all, sorted_codes
 
-_FREE_ROUNDS, _LEAST_YIELD = 3, 0.2
-"""Free rows that seldom have the wanted labels cost more than they gain."""
+_LEAST_YIELD = 0.2
+"""Where fewer of the free rows have the wanted values, importance sampling costs less."""
+_EXACT_ROUNDS = 3
+"""Rows that are still open after these get an approximate conditional."""
 
 
 def draw_given(
@@ -25,42 +28,38 @@ def draw_given(
     patterns = join_all(list(np.array([np.zeros(n_rows, dtype=np.int64), *unknown.values()])))
     cells = np.empty((len(source.layout.names), n_rows))
     propose = source.proposer(hardware, rng)
+
+    def told(rows: Ints) -> Given:
+        return {c: values[rows] for c, values in given.items() if not unknown[c][rows[0]]}
+
+    def match(rows: Ints) -> Ints:
+        """Deal out free rows that have the given values, and return the rows left open."""
+        while len(rows):
+            size = max(len(rows), MIN_RETRY_ROWS)
+            free = propose(np.arange(size), {}, Leniency.FORCED)[0][: len(cells)]
+            matches = find_matches(told(rows), free)
+            is_found = matches >= 0
+            cells[:, rows[is_found]], rows = free[:, matches[is_found]], rows[~is_found]
+            if is_found.sum() < _LEAST_YIELD * size:
+                break
+        return rows
+
+    def attempt(rows: Ints, number: int) -> Flags:
+        leniency = Leniency.STRICT if number < _EXACT_ROUNDS else Leniency.FORCED
+        drawn, valid = propose(rows, told(rows), leniency)
+        valid = valid | (leniency == Leniency.FORCED)
+        cells[:, rows[valid]] = drawn[: len(cells), valid]
+        return valid
+
     for pattern in range(patterns.max() + 1):
         rows = np.flatnonzero(patterns == pattern)
-        told = {c: values[rows] for c, values in given.items() if not unknown[c][rows[0]]}
-        cells[:, rows] = propose(rows, told, Leniency.FORCED)[0][: len(cells)]
-    return cells
-
-
-def draw_labelled(
-    source: MaskedModel,
-    label: int,
-    given: Given,
-    hardware: Hardware,
-    rng: np.random.Generator,
-) -> Floats:
-    """As ``draw_given``, but rows first choose their own label, and are kept if it is wanted.
-
-    Free rows follow their label exactly, wherever it comes in the network's order.
-    """
-    others = {column: values for column, values in given.items() if column != label}
-    cells = np.empty((len(source.layout.names), len(given[label])))
-    yields: list[float] = []
-
-    def attempt(rows: Ints, _: int) -> Flags:
-        if min(yields, default=1) < _LEAST_YIELD:
-            return np.zeros(len(rows), dtype=bool)
-        known = {column: values[rows] for column, values in others.items()}
-        drawn = draw_given(source, len(rows), known, hardware, rng)
-        drawn[list(known)] = np.reshape(list(known.values()), (-1, len(rows)))
-        indices = find_matches({column: own[rows] for column, own in given.items()}, drawn)
-        cells[:, rows[indices >= 0]] = drawn[:, indices[indices >= 0]]
-        yields.append(float((indices >= 0).mean()))
-        return indices >= 0
-
-    if len(left := retry(np.arange(cells.shape[1]), attempt, _FREE_ROUNDS)):
-        known = {column: values[left] for column, values in given.items()}
-        cells[:, left] = draw_given(source, len(left), known, hardware, rng)
+        rows = match(rows) if told(rows) else rows
+        if not len(rows):
+            continue
+        is_unlawful = find_unlawful(source.layout, told(rows), len(rows))
+        left = np.append(rows[is_unlawful], retry(rows[~is_unlawful], attempt, _EXACT_ROUNDS))
+        if len(left):
+            attempt(left, _EXACT_ROUNDS)
     return cells
 
 

@@ -9,11 +9,16 @@ from sdv_bitshift.synthesizers.sgn import SGNSynthesizer
 def suggest_settings(trial: Any, synthesizer: Any) -> tuple[dict[str, Any], float]:
     """The synthesizer's arguments, and the length of its sample relative to the table."""
     choose = trial.suggest_categorical
-    if isinstance(synthesizer, SGNSynthesizer):
+    if isinstance(synthesizer, SGNSynthesizer) and synthesizer.recipe == "paper":
         return {
             "spec": choose("spec", ["normspec", "neurspec"]),
             "eta": trial.suggest_float("eta", 0, 0.95),
             "length_jitter": trial.suggest_float("length_jitter", 0.01, 1, log=True),
+        }, 1
+    if isinstance(synthesizer, SGNSynthesizer):
+        # Not ``label_sharpness``: a score that rewards false labels must not choose it.
+        return {
+            "mixed_share": trial.suggest_float("mixed_share", 0, 1, step=0.1),
             "batch_size": choose("batch_size", [256, 512, 1_024, 2_048]),
         }, 1
     if synthesizer.recipe == "paper":  # The ResBit paper's Table 6.

@@ -86,7 +86,7 @@ def _synthesizer(old: Plain) -> Plain:
         host["_n_keys"] = 0
     if "_adaptation" in host:
         del host["_adaptation"], host["_source_parts"], host["_representative"]
-        host["_domain"] = None
+        host["_domain"] = host["mixed_share"] = None
     host.setdefault("target", None)
     host |= {"public_columns": None, "_withheld_from_host": [], "_column_names": {}}
     host["_stand_ins"] = {"kind": "stand-ins", "names": [], "columns": [], "naming": []}

@@ -74,6 +74,7 @@ def learn_domain(
         hardware,
         rng,
         as_published=options.recipe == "paper",
+        mixed_share=options.mixed_share,
     )
     withheld += adaptation.withheld
     if withheld:

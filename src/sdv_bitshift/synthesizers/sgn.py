@@ -47,7 +47,8 @@ class SGNSynthesizer(BaseSynthesizer):
         target: The label: a column of up to 500 classes, or a number. Without one, all rows count
             as one class, and there is nothing to cross-validate.
         recipe: ``"default"`` blends source rows that are carried over with mixes of the
-            representative rows. ``"paper"`` only mixes, as published.
+            representative rows. ``"paper"`` only mixes, as published, and is the recipe that
+            ``spec``, ``eta``, ``length_jitter`` and ``latent_size`` affect.
         spec: What the similarity loss compares: unit latents (``"normspec"``) or the latents as
             they are (``"neurspec"``).
         eta: The weight of the similarity loss, from 0 to 1. Reconstruction has the rest.
@@ -56,6 +57,8 @@ class SGNSynthesizer(BaseSynthesizer):
         label_sharpness: After ``adapt``, the power to which each class's probability is raised.
             Above 1, labels are less noisy than real ones, which can train better classifiers, but
             makes their probabilities too bold. Conditions on other columns always use 1.
+        mixed_share: The share of sampled rows that mix representative rows, from 0 to 1. By
+            default, ``adapt`` cross-validates it.
 
     The other arguments are those of ``TRBDSynthesizer``.
 
@@ -93,6 +96,7 @@ class SGNSynthesizer(BaseSynthesizer):
         latent_size: int | None = None,
         label_sharpness: float = 1.0,
         public_columns: Iterable[str] | None = None,
+        mixed_share: float | None = None,
     ) -> None:
         super().__init__(
             metadata,
@@ -117,6 +121,9 @@ class SGNSynthesizer(BaseSynthesizer):
         check_argument("length_jitter", length_jitter, Real, least=0, optional=False)
         check_argument("latent_size", latent_size, Integral, least=1)
         check_argument("label_sharpness", label_sharpness, Real, least=1, most=10, optional=False)
+        check_argument("mixed_share", mixed_share, Real, least=0, most=1)
+        if mixed_share is not None and recipe == "paper":
+            raise SynthesizerInputError("'mixed_share' needs recipe='default'.")
         self.target = target
         self.recipe = recipe
         self.spec = spec
@@ -124,6 +131,7 @@ class SGNSynthesizer(BaseSynthesizer):
         self.length_jitter = length_jitter
         self.latent_size = latent_size
         self.label_sharpness = label_sharpness
+        self.mixed_share = mixed_share
         self._domain: Domain | None = None
         self._label_shares: dict[Any, float] | None = None
         self._follows_rows = False
