@@ -8,7 +8,7 @@ from tables import customers, fitted, sdtype_of
 from sdv_bitshift.masked.batches import Batches
 from sdv_bitshift.masked.calibration import calibrate
 from sdv_bitshift.masked.conditionals import Conditionals
-from sdv_bitshift.masked.exclusions import Corrections
+from sdv_bitshift.masked.corrections import Corrections
 from sdv_bitshift.masked.heads import MixtureHead, TargetProbabilities
 from sdv_bitshift.masked.loss import Loss
 from sdv_bitshift.masked.network import Network
@@ -115,8 +115,23 @@ def test_calibration_gives_a_wrong_network_the_real_shares():
         return max((made - real).abs().max() for made, real in shares)
 
     calibrated = calibrate(conditionals, network.rows, np.full(2, 1.5), batches.class_counts, rng)
-    uncalibrated = Corrections(np.ones(2), [np.ones(3), np.ones(2)], [])
+    uncalibrated = Corrections(np.ones(2), [np.ones(3), np.ones(2)], [], [])
     assert error(calibrated) < 0.01 < 0.1 < error(uncalibrated)
+
+
+def test_calibration_gives_back_an_effect_that_the_network_lacks_and_adds_no_other():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=6_000), "a": rng.random(6_000) < 0.1})
+    table["b"] = rng.random(6_000) < np.where(table["a"], 0.4, 0.1)
+    plan, network, batches = untrained(table)
+    conditionals = Conditionals(plan, network, CPU)
+    corrections = calibrate(conditionals, network.rows, np.ones(3), batches.class_counts, rng)
+    proposal = Proposal(conditionals, corrections, {}, 50_000, rng)
+    for field in proposal.turns():
+        proposal.unmask(field)
+    rates = [rows.groupby("a")["b"].mean() for rows in (plan.layout.write(proposal.cells), table)]
+    np.testing.assert_allclose(*rates, rtol=0.15)
+    assert [sorted(effect.fields) for effect in corrections.effects] == [[1, 2]]
 
 
 def test_calibration_keeps_an_absent_pair_apart_whatever_the_network_says():

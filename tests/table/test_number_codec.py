@@ -64,3 +64,9 @@ def test_small_values_beside_huge_ones_do_not_become_zero():
     drawn = resample(10 ** np.random.default_rng(0).uniform(-30, 30, N))
     assert (drawn > 0).all()
     assert np.median(np.log10(drawn)) == pytest.approx(0, abs=1.5)
+
+
+def test_large_amounts_keep_their_usual_decimals_beside_one_that_has_more():
+    cells = np.append(np.random.default_rng(0).uniform(1e3, 6e4, 2_000).round(3), 12_345.678912)
+    drawn = resample(cells)
+    assert (np.abs(drawn - drawn.round(3)) < 1e-8).mean() > 0.95

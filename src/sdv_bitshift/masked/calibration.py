@@ -4,7 +4,9 @@ import numpy as np
 
 from sdv_bitshift.arrays import Floats, Ints
 from sdv_bitshift.masked.conditionals import Conditionals, class_probabilities
-from sdv_bitshift.masked.exclusions import AbsentPairs, Corrections
+from sdv_bitshift.masked.corrections import Corrections
+from sdv_bitshift.masked.effects import fit_effects
+from sdv_bitshift.masked.exclusions import AbsentPairs
 from sdv_bitshift.masked.proposal import Proposal
 from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.draws import repeat_by
@@ -23,13 +25,14 @@ def calibrate(
     drawn: dict[int, Ints],
     rng: np.random.Generator,
 ) -> Corrections:
-    """Factors that give each field's classes their real shares, and keep absent pairs apart.
+    """Factors that give classes their real shares, restore effects, and keep absent pairs apart.
 
     ``drawn`` counts the classes of the real rows in which a field is not solved.
     """
     layout = conditionals.plan.layout
     n_rows, absent = min(_MAX_ROWS, 4 * layout.n_rows + 1_000), AbsentPairs(layout, table, rng)
-    corrections = Corrections(powers, [np.ones(len(c.class_shares)) for c in layout.codecs], [])
+    ones = [np.ones(len(codec.class_shares)) for codec in layout.codecs]
+    corrections = Corrections(powers, ones, [], fit_effects(conditionals, table, powers, rng))
     seats = repeat_by(np.ones(len(table)), n_rows, rng) if layout.context else slice(0)
     context = {field: table.cells([field], seats)[0] for field in layout.context}
     proposal = Proposal(conditionals, corrections, context, n_rows, rng)
@@ -43,10 +46,8 @@ def calibrate(
                 np.float32
             )
             probabilities /= probabilities.sum(axis=1, keepdims=True)
-            known = {
-                f: proposal.classes(f)[rows]
-                for f in sorted(absent.partners(field) & proposal.known)
-            }
+            partners = (absent.partners(field) | corrections.partners(field)) & proposal.known
+            known = {other: proposal.classes(other)[rows] for other in sorted(partners)}
             corrections.exclusions += absent.exclusions(field, probabilities, known, n_rows)
             probabilities *= corrections.factors(field, known)
             is_whole = len(rows) == n_rows

@@ -6,7 +6,7 @@ from torch import Tensor
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.combinations import draw_combinations
 from sdv_bitshift.masked.conditionals import Conditionals
-from sdv_bitshift.masked.exclusions import Corrections
+from sdv_bitshift.masked.corrections import Corrections
 from sdv_bitshift.sampling.loop import retry
 from sdv_bitshift.sampling.partial_rows import PartialRows
 from sdv_bitshift.sampling.ranges import PRESENT, Marginal
@@ -149,7 +149,7 @@ class Completion:
 
     def _draw(self, field: int, rows: Ints, hidden: Tensor, seats: Ints, *, may_lack: bool) -> None:
         layout, conditionals = self._layout, self._conditionals
-        known = {other: self._classes(other, rows) for other in self._corrections.by_partner(field)}
+        known = {other: self._classes(other, rows) for other in self._corrections.partners(field)}
         factors = self._corrections.factors(field, known)
         if not may_lack and (present := Marginal(layout, field, PRESENT).class_shares > 0).any():
             factors = factors * present

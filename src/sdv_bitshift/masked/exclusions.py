@@ -4,14 +4,11 @@ A network that is kept from memorising gives every class a little probability. O
 that would put something impossible, such as a garage's age with no garage, into most rows.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.sparse import csr_array
 
-from sdv_bitshift.arrays import Features, Floats, Ints
-from sdv_bitshift.saving.plain import Saved
+from sdv_bitshift.arrays import Ints
+from sdv_bitshift.masked.corrections import PairFactors
 from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.layout import Layout
 
@@ -23,41 +20,6 @@ _ALLOWED_ROWS = 10.0
 """Over the identities expected by chance, this is how many rows an absent pair keeps."""
 _MAX_WORK = 2e10
 """Rows times classes squared: about a second."""
-
-
-@dataclass(eq=False)
-class Exclusion(Saved, kind="exclusion"):
-    fields: list[int]
-    factors: Features
-    """On the probability of each pair of the two fields' classes."""
-
-
-@dataclass(eq=False)
-class Corrections(Saved, kind="corrections"):
-    """Factors on the network's probabilities."""
-
-    powers: Floats
-    """For each field, the power to which its classes' probabilities are raised first."""
-    class_factors: list[Floats]
-    exclusions: list[Exclusion]
-
-    def factors(self, field: int, known: Mapping[int, Ints]) -> Features:
-        """``(n_rows, n_classes)``, or one row for all, given the classes of the known fields."""
-        least = np.ones((1, len(self.class_factors[field])), dtype=np.float32)
-        for other, factors in self.by_partner(field).items():
-            if other in known:
-                # A last row of ones is for the class -1.
-                least = np.minimum(
-                    least, np.pad(factors, ((0, 1), (0, 0)), constant_values=1)[known[other]]
-                )
-        return least * self.class_factors[field].astype(np.float32)
-
-    def by_partner(self, field: int) -> dict[int, Features]:
-        """The field's exclusions, with its own classes along the last axis."""
-        own = [exclusion for exclusion in self.exclusions if field in exclusion.fields]
-        return {
-            sum(e.fields) - field: e.factors if field == e.fields[1] else e.factors.T for e in own
-        }
 
 
 class AbsentPairs:
@@ -83,7 +45,7 @@ class AbsentPairs:
 
     def exclusions(
         self, field: int, probabilities: np.ndarray, known: dict[int, Ints], n_rows: int
-    ) -> list[Exclusion]:
+    ) -> list[PairFactors]:
         """Against the pairs that ``probabilities`` overrate, given these ``known`` classes."""
         found = []
         for other, classes in known.items():
@@ -94,7 +56,7 @@ class AbsentPairs:
             )
             factors = np.minimum(shares * n_rows / (members @ probabilities + 1e-9), 1)
             if factors.min() < 0.5:
-                found.append(Exclusion([other, field], factors.astype(np.float32)))
+                found.append(PairFactors([other, field], factors.astype(np.float32)))
         return found
 
     def partners(self, field: int) -> set[int]:

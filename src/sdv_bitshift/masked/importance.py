@@ -18,7 +18,7 @@ from scipy.special import softmax
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.conditionals import Conditionals
-from sdv_bitshift.masked.exclusions import Corrections
+from sdv_bitshift.masked.corrections import Corrections
 from sdv_bitshift.masked.plan import Plan
 from sdv_bitshift.masked.weights import Candidates, turns_of_fields
 from sdv_bitshift.sampling.loop import MIN_RETRY_ROWS, Given, Report

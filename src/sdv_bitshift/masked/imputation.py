@@ -9,7 +9,7 @@ from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.blending import MAX_CATEGORIES, blend
 from sdv_bitshift.masked.completion import Completion
 from sdv_bitshift.masked.conditionals import Conditionals
-from sdv_bitshift.masked.exclusions import Corrections
+from sdv_bitshift.masked.corrections import Corrections
 from sdv_bitshift.sampling.loop import MIN_RETRY_ROWS, Report, retry
 from sdv_bitshift.table.codes import find_indices
 from sdv_bitshift.table.layout import Layout

@@ -9,7 +9,7 @@ import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.conditionals import Conditionals
-from sdv_bitshift.masked.exclusions import Corrections
+from sdv_bitshift.masked.corrections import Corrections
 from sdv_bitshift.masked.heads import MixtureHead
 from sdv_bitshift.masked.importance import ImportanceSampler, needs_weights
 from sdv_bitshift.masked.imputation import Imputer

@@ -8,7 +8,7 @@ import numpy as np
 from sdv_bitshift.arrays import Features, Flags, Floats, Ints
 from sdv_bitshift.masked.combinations import combinations_within, draw_combinations
 from sdv_bitshift.masked.conditionals import Conditionals, Distribution
-from sdv_bitshift.masked.exclusions import Corrections
+from sdv_bitshift.masked.corrections import Corrections
 from sdv_bitshift.sampling.loop import Given, Leniency, retry
 from sdv_bitshift.sampling.partial_rows import PartialRows
 from sdv_bitshift.sampling.ranges import Ranges
@@ -136,7 +136,7 @@ class Proposal:
         self._reveal(list(given))
 
     def _factors(self, field: int, rows: Ints, known: set[int]) -> Features:
-        partners = known.intersection(self._corrections.by_partner(field))
+        partners = known.intersection(self._corrections.partners(field))
         return self._corrections.factors(field, {f: self.classes(f)[rows] for f in partners})
 
     def _draw(self, field: int, rows: Ints, distributions: Iterable[Distribution]) -> None:

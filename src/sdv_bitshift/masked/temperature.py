@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from sdv_bitshift.arrays import Floats, Ints
-from sdv_bitshift.masked.conditionals import Conditionals, class_probabilities
+from sdv_bitshift.masked.conditionals import Conditionals
+from sdv_bitshift.masked.teacher_forcing import predictions
 from sdv_bitshift.table.counts import RealRows
 
 _POWERS = np.geomspace(0.5, 2, 7)
@@ -20,25 +21,17 @@ _MAX_ROWS = 1_024
 
 def fit_powers(conditionals: Conditionals, table: RealRows, held_out: Ints) -> Floats:
     """For each field, the posterior mean of its power, given the real fields before it."""
-    plan, rows = conditionals.plan, held_out[:_MAX_ROWS]
-    layout, hidden = plan.layout, conditionals.blank(len(rows))
-    cells = table.cells(range(len(layout.fields)), rows)
-    solved = layout.solved_rows(cells.__getitem__)
+    layout = conditionals.plan.layout
     powers = np.ones(len(layout.fields))
-    for field in layout.context:
-        conditionals.reveal(hidden, field, cells[field])
-    for field in plan.order:
-        codec, classes = layout.codecs[field], layout.codecs[field].classes(cells[field])
-        drawn = np.flatnonzero((classes >= 0) & ~solved.get(field, np.False_))
+    for field, is_drawn, probabilities, classes, _ in predictions(
+        conditionals, table, held_out[:_MAX_ROWS]
+    ):
         # A column that is often solved is drawn with other shares than its own.
-        if field not in layout.combinations and len(drawn) == (classes >= 0).sum():
-            probabilities = class_probabilities(conditionals.distributions(hidden, field)).cpu()
-            prior = np.log(codec.class_shares, dtype=np.float32)
-            lifts = np.log(probabilities.numpy()[drawn] + 1e-9) - prior
+        if is_drawn.sum() == (classes[field] >= 0).sum():
+            prior = np.log(layout.codecs[field].class_shares, dtype=np.float32)
+            lifts = np.log(probabilities + 1e-9) - prior
             logs = log_softmax(prior + lifts * _POWERS[:, None, None].astype(np.float32), axis=2)
-            evidence = logs[:, np.arange(len(drawn)), classes[drawn]].sum(axis=1)
+            evidence = logs[:, np.arange(len(lifts)), classes[field, is_drawn]].sum(axis=1)
             posterior = softmax(evidence - (np.log(_POWERS) / _PRIOR_SPREAD) ** 2 / 2)
             powers[field] = np.exp(posterior @ np.log(_POWERS))
-        for revealed in plan.revealed_with(field):
-            conditionals.reveal(hidden, revealed, cells[revealed])
     return powers

@@ -8,7 +8,7 @@ from torch import Tensor
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.combinations import combinations_within
 from sdv_bitshift.masked.conditionals import Conditionals, Distribution, class_probabilities
-from sdv_bitshift.masked.exclusions import Corrections
+from sdv_bitshift.masked.corrections import Corrections
 from sdv_bitshift.masked.plan import Plan
 from sdv_bitshift.masked.proposal import Proposal
 from sdv_bitshift.sampling.conditions import find_unlawful

@@ -21,7 +21,7 @@ def _masked(old: Plain) -> Plain:
         "most_log_sharpness": 6.0,
     }
     corrections = {"kind": "corrections", "class_factors": old.pop("boosts"), "exclusions": []}
-    corrections["powers"] = np.ones(len(corrections["class_factors"]))
+    corrections |= {"powers": np.ones(len(corrections["class_factors"])), "effects": []}
     # The network gains an input that tells it to impute, and does nothing with it.
     old["weights"]["embedding"] = np.pad(old["weights"]["embedding"], ((0, 1), (0, 0)))
     added = {"activation": "hardswish", "mixture": mixture, "corrections": corrections}

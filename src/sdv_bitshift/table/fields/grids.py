@@ -30,7 +30,7 @@ def finest_step(values: Floats, units: list[float]) -> float:
     """The largest unit of which every value is a multiple, or 0."""
     size = np.abs(values).max()
     for unit in units[::-1]:
-        parts = (values[:100], values) if 1e-10 * size < unit <= size else ()
+        parts = (values[:100], values) if 1e-13 * size < unit <= size else ()
         if parts and all(_are_multiples(p, unit, size) for p in parts):
             return unit
     return 0.0
@@ -39,7 +39,7 @@ def finest_step(values: Floats, units: list[float]) -> float:
 def _are_multiples(values: Floats, unit: float, size: float) -> bool:
     """But for the noise that arithmetic on numbers of this ``size`` leaves."""
     multiples = (values / unit).round()
-    is_near = np.abs(values - multiples * unit).max() <= 1e-12 * size
+    is_near = np.abs(values - multiples * unit).max() <= min(1e-12 * size, unit / 50)
     return bool(is_near and np.count_nonzero(multiples == 0) <= max(3, len(values) / 20))
 
 
@@ -50,7 +50,8 @@ def find_grids(values: Floats, identities: Floats, units: list[float]) -> Floats
     """
     stride = len(values) // _MAX_SEARCH_VALUES + 1
     finest = finest_step(values, units)
-    candidates = [(u, 0.0) for u in units if finest < u <= np.ptp(values) / 2]
+    least = finest or _RELATIVE_TOLERANCE * np.median(np.abs(values))
+    candidates = [(u, 0.0) for u in units if least < u <= np.ptp(values) / 2]
     candidates = [c for c in candidates if not finest or is_on(np.array(c[0]), finest, 0)]
     candidates += [
         grid for rank in (0.1, 0.4) for grid in _lattice(values, identities, finest, rank)
@@ -98,7 +99,8 @@ def sites(grids: Floats, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
 def is_on(values: Floats, step: float, offset: float, finest: float = 0.0) -> Flags:
     """A site that the column's decimals cannot spell is rounded to the ``finest`` step."""
     misses = np.abs(values - offset - ((values - offset) / step).round() * step)
-    return misses <= np.maximum(0.51 * finest, _RELATIVE_TOLERANCE * np.minimum(step, abs(values)))
+    noise = _RELATIVE_TOLERANCE * np.minimum(step, abs(values)) + 4 * np.spacing(abs(values))
+    return misses <= np.maximum(0.51 * finest, noise)
 
 
 def _size(values: Floats, grid: tuple[float, float], finest: float) -> Floats:
