@@ -90,7 +90,7 @@ def groceries(share: float) -> Database:
         for parent, key in keys.items():  # A few rows are orphans.
             if key in table and parent != "demographics":
                 tables[name] = table = table[table[key].isin(tables[parent][key])]
-    metadata = described(tables, keys, store_id="categorical", coupon_upc="categorical")
+    metadata = described(tables, keys, store_id="categorical", coupon_upc="id")
     return Database(tables, metadata, lookups)
 
 
@@ -135,7 +135,8 @@ def judge(real: Tables, made: Tables, metadata: Metadata) -> None:
     report.generate(real, made, metadata.to_dict(), verbose=False)
     print(f"diagnostic: {report.get_score():.6f}")
     for name in report.get_properties()["Property"]:
-        if len(faults := report.get_details(name).query("Score < 1")):
+        details = report.get_details(name)
+        if "Score" in details and len(faults := details.query("Score < 1")):
             print(faults.to_string())
 
 
@@ -145,11 +146,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=CASES)
     parser.add_argument("--share", type=float, default=1.0, help="of the root entities")
+    parser.add_argument("--epochs", type=int)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", WithheldWarning)
     tables, metadata, lookups = timed("read", CASES[arguments.case], arguments.share)
     synthesizer = TRBDMultiTableSynthesizer(
-        metadata, verbose=False, lookup_tables=lookups, random_state=0
+        metadata, verbose=False, lookup_tables=lookups, epochs=arguments.epochs, random_state=0
     )
     timed("fit", synthesizer.fit, tables)
     judge(tables, timed("sample", synthesizer.sample_scale, 1.0), metadata)

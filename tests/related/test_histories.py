@@ -1,9 +1,10 @@
 """The walk along histories, and the matching of rows to parents. Neither needs a network."""
 
 import numpy as np
+import pandas as pd
 
 from sdv_bitshift.related.histories import MEMORIES, Histories, walk
-from sdv_bitshift.related.matching import Side, assign
+from sdv_bitshift.related.matching import Side, assign, confine
 
 
 def test_a_row_remembers_only_its_own_history():
@@ -49,3 +50,18 @@ def test_rows_get_parents_of_their_group_and_fill_their_room():
     chosen = assign(rows, parents, 0.0, rng)
     np.testing.assert_array_equal(groups[chosen], wanted)
     np.testing.assert_array_equal(np.bincount(chosen, minlength=200), room)
+
+
+def test_counts_are_brought_within_the_real_ones_and_no_pair_repeats():
+    rng, owners = np.random.default_rng(0), np.arange(300) // 2
+    parents = Side(np.zeros(5, dtype=int), np.arange(5), np.array([100.0, 80, 60, 40, 20]))
+    chosen = np.column_stack([[0] * 120 + [1] * 30, [2] * 90 + [3] * 55 + [4] * 5]).ravel()
+
+    def clashes(rows, theirs):
+        return pd.Index(owners[rows] * 5 + theirs).duplicated()
+
+    moved = confine(chosen, clashes, owners, parents, rng)
+    assert 20 <= np.bincount(moved).min() <= np.bincount(moved).max() <= 100
+    assert not clashes(np.arange(300), moved).any()
+    assert (moved != chosen).sum() <= 45
+    np.testing.assert_array_equal(confine(chosen, clashes, owners * 0, parents, rng), chosen)

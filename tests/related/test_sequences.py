@@ -158,3 +158,17 @@ def test_a_single_table_synthesizer_says_once_that_entities_repeat():
     assert sum(warning.category is RepeatedEntitiesWarning for warning in caught) == 1
     first = table.drop_duplicates("patient")
     fitted(first, describe(first, patient="id"), epochs=1)
+
+
+def test_a_number_that_grows_may_begin_anew():
+    rng = np.random.default_rng(0)
+    months = np.tile(rng.integers(0, 200, (150, 1)), 10)
+    for year in range(1, 10):
+        kept = months[:, year - 1] + rng.integers(11, 14, 150)
+        months[:, year] = np.where(rng.random(150) < 0.1, rng.integers(0, 6, 150), kept)
+    table = pd.DataFrame({"worker": np.arange(1_500) // 10, "months": months.ravel()})
+    rows = fitted_sequences(table, "worker", None, epochs=20).sample_sequences(300)["t"]
+    change = rows.groupby("worker")["months"].diff()
+    assert (change < 0).sum() / change.count() == pytest.approx(0.1, abs=0.04)
+    assert (rows.loc[change < 0, "months"] < 6).mean() > 0.7
+    assert change[change >= 0].between(11, 13).mean() > 0.9

@@ -178,3 +178,22 @@ def test_self_references_and_cycles_are_refused(parent):
 def test_a_lookup_table_cannot_refer_to_made_up_rows():
     with pytest.raises(SynthesizerInputError, match="'orders' refers to 'customers'"):
         fitted_shop(REAL, lookup_tables=["orders"])
+
+
+def test_a_tiny_parent_with_numbered_keys_must_be_public():
+    real = {
+        "branches": pd.DataFrame({"branch": [1, 2, 3], "desks": [4, 9, 20]}),
+        "sales": pd.DataFrame({"branch": np.arange(90) % 3 + 1, "amount": np.arange(90.0)}),
+    }
+    metadata = relate(real, {"branches": "branch"}, [("sales", "branch", "branches")])
+    with pytest.raises(InvalidDataError, match=r"'branches'.*too small.*'lookup_tables'"):
+        fitted_tables(real, metadata)
+    made = fitted_tables(real, metadata, lookup_tables=["branches"]).sample_scale(1)
+    assert made["sales"]["branch"].value_counts().tolist() == [30] * 3
+
+
+def test_a_row_of_a_lookup_table_that_nobody_uses_is_hardly_used():
+    real = shop(100)
+    real["products"].loc[12] = "S12", 5.0
+    made = fitted_shop(real, learn_rules=False).sample_scale(1)
+    assert (made["lines"]["sku"] == "S12").mean() < 0.01  # Its fair share is 0.08.

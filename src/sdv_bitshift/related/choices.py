@@ -13,7 +13,14 @@ import pandas as pd
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.related.histories import Histories
-from sdv_bitshift.related.matching import Side, assign, find_returns, follow_returns, separate
+from sdv_bitshift.related.matching import (
+    Side,
+    assign,
+    confine,
+    find_returns,
+    follow_returns,
+    separate,
+)
 from sdv_bitshift.related.schema import Reference
 from sdv_bitshift.related.values import Columns, counted, labels
 from sdv_bitshift.saving.plain import Saved
@@ -107,7 +114,8 @@ class Choice(Saved, kind="choice"):
             even = np.where(is_rare, 1, holders)
             self.groups = _group(rows, even, of_children, of_parents, identities, rng)
         pools = self.groups.astype(np.int64) * 2 + is_rare
-        is_thin = identities.count(np.append(pools, pools.max() + 1)[rows])[pools] < MIN_IDENTITIES
+        in_pools = identities.count(np.append(pools + 1, 0)[rows], int(pools.max()) + 2)[1:]
+        is_thin = in_pools[pools] < MIN_IDENTITIES
         pooled = np.bincount(pools, counts)[pools] / np.bincount(pools)[pools]
         self.sizes = np.where(is_rare, np.where(is_thin, 1e-3, pooled), counts)
         return self.groups, {}
@@ -170,6 +178,9 @@ class Choice(Saved, kind="choice"):
 
         chosen[rows] = separate(found, meets_again, units, parents, rng, must=False)[unit_of_row]
         chosen = separate(chosen, clashes, scopes, parents, rng, must=True)
+        # If all rows of a lookup table are rare, their sizes are only means.
+        if self.sizes is None or self.sizes.max() >= MIN_IDENTITIES:
+            chosen = confine(chosen, clashes, histories.of_row, parents, rng)
         return chosen, (chosen < 0) & ~np.isnan(groups)
 
     def _parents(self, parent: Columns, strata: Ints) -> Side:

@@ -14,6 +14,7 @@ from sdv_bitshift.related.histories import Histories
 from sdv_bitshift.related.model import TableModel
 from sdv_bitshift.related.training import Trainer
 from sdv_bitshift.related.values import Columns, Values, counted, labels
+from sdv_bitshift.table.counts import MIN_TABLE_IDENTITIES
 from sdv_bitshift.table.formats.reading import ColumnError, ColumnSpec, naming_column, read_column
 
 
@@ -41,7 +42,9 @@ def fit_tables(
         try:
             arranged[name] = own = arrange(source, ranks[owner.parent] if owner else None, rng)
         except ColumnError as error:
-            raise ColumnError(f"Table {name!r}: {error}") from error
+            is_catalogue = not owner and len(source.keys) < MIN_TABLE_IDENTITIES
+            advice = " Or name it in 'lookup_tables', to keep it as it is." * is_catalogue
+            raise ColumnError(f"Table {name!r}: {error}{advice}") from error
         ranks[name] = np.argsort(own.order)
         for reference, rows in own.rows.parents.items():
             rows[:] = np.append(ranks[reference.parent], -1)[rows]

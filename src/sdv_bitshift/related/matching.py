@@ -1,5 +1,6 @@
 """Give rows their other parents: ones of the group that each row drew, and that still have room."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,6 +15,10 @@ NEW, LATEST, EARLIER = 0, 1, 2
 """Which parent a row has, among those that its history has had in the same group."""
 _SWAPS, _REDRAWS = 8, 200
 """Rounds to part rows that clash. A swap keeps the parents' counts, and a redraw bends them."""
+_MOVES = 20
+"""Rounds to bring counts within their bounds. Each one places most of the rows that are left."""
+_LIKE_TOTAL = 0.2
+"""By chance, a sample of the real size has up to this share more or fewer rows."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +110,62 @@ def separate(
         chosen[stuck] = choice.draw(parents.strata[chosen[stuck]], rng.random(len(stuck)))
     chosen[rows[clashes(rows, chosen[rows]) & must]] = -1
     return chosen
+
+
+def confine(
+    chosen: Ints,
+    clashes: Callable[[Ints, Ints], Flags],
+    owners: Ints,
+    parents: Side,
+    rng: np.random.Generator,
+) -> Ints:
+    """Move rows until each parent's count lies between the least and the greatest size.
+
+    No move makes a clash, or parts the rows of one owner that share a parent, as a plane's flights
+    share their airline. Sizes that add up to quite another number of rows bound nothing.
+    """
+    chosen, rows = chosen.copy(), np.flatnonzero(chosen >= 0)
+    if abs(len(rows) - parents.sizes.sum()) > _LIKE_TOTAL * len(rows):
+        return chosen
+    least, most = math.floor(parents.sizes.min()), math.ceil(parents.sizes.max())
+    for _ in range(_MOVES):
+        counts = _counts(chosen[rows], parents)
+        lack: Ints = np.maximum(least - counts, 0)
+        room: Ints = np.maximum(most - counts, 0)
+        if not lack.any() and counts.max() <= most:
+            break
+        is_shared: Flags = pd.Index(join(owners[rows], chosen[rows])).duplicated(keep=False)
+        singles: Ints = rng.permutation(rows[~is_shared])
+        ranks = _ranks(chosen[singles]) + _counts(chosen[rows[is_shared]], parents)[chosen[singles]]
+        strata: Ints = parents.strata[chosen[singles]]
+        is_moved: Flags = _placed(ranks >= most, strata, room, parents)
+        is_moved |= _placed(ranks >= least, strata, lack, parents)
+        if not len(moved := singles[is_moved]):
+            break
+        # Parents that lack rows come first. The others take rows by their size.
+        weights: Floats = (parents.sizes + 1e-3) * (room > 0)
+        choice = GroupedChoice(parents.strata, lack + 1e-6 / most * weights + 1e-15)
+        new = choice.draw(strata[is_moved], rng.random(len(moved)))
+        own: Ints = np.append(rows, moved)
+        theirs: Ints = np.append(chosen[rows], new)
+        is_free: Flags = ~clashes(own, theirs)[len(rows) :]
+        chosen[moved[is_free]] = new[is_free]
+    return chosen
+
+
+def _counts(chosen: Ints, parents: Side) -> Ints:
+    return np.bincount(chosen, minlength=len(parents.sizes))
+
+
+def _placed(is_spare: Flags, strata: Ints, places: Ints, parents: Side) -> Flags:
+    """The spare rows for which the parents of their stratum have places."""
+    totals, ranks = np.bincount(parents.strata, places), _ranks(2 * strata + is_spare)
+    return is_spare & (ranks < totals[strata])
+
+
+def _ranks(groups: Ints) -> Ints:
+    """Each row's place among those of its group."""
+    return pd.Series(groups).groupby(groups).cumcount().to_numpy()
 
 
 def _pools(wanted: Side, parents: Side) -> list[Ints]:

@@ -7,7 +7,7 @@ import numpy as np
 from sdv_bitshift.arrays import Flags, Floats
 from sdv_bitshift.table.fields.grids import finest_step, round_units
 from sdv_bitshift.table.formats.format import Format
-from sdv_bitshift.table.formulas.code_length import lengths
+from sdv_bitshift.table.formulas.code_length import lengths, smooth_lengths
 from sdv_bitshift.table.formulas.search import FEW_VALUES, Relation
 from sdv_bitshift.table.rules.evidence import Evidence
 from sdv_bitshift.table.rules.formula import Formula
@@ -18,6 +18,10 @@ _LEAST_TIES = 0.03
 """Of the rows, beyond chance. Fewer are not worth a field."""
 _LEAST_GAIN = 0.3
 """Nats a row. Less than for other formulas: only a difference keeps a history's typical steps."""
+_COARSE_STEP = 0.02
+"""Of a column's spread. Under a finer step, one spike would outweigh all other values."""
+_SPIKE_SHARE = 0.1
+"""Of the rows. A value this common, such as 40 hours a week, would be lost among the changes."""
 _LEAST_CHANGES = 20
 """Chance puts so many changes all in one direction once in half a million columns."""
 
@@ -73,21 +77,40 @@ def find_persistence(
         formula = Formula.of(*terms, np.ones(1), 0)
         formula.tolerance = step / 2
         if is_number and _gain(old[rows], new[rows], step) > _LEAST_GAIN:
-            relations.append(Relation(formula, False, _LEAST_GAIN))
+            restart = _restart(old[rows], new[rows], step)
+            relations.append(Relation(formula, False, _LEAST_GAIN, restart=restart))
         elif _ties(old[rows], new[rows]) > _LEAST_TIES:
             relations.append(Relation(formula, True, _LEAST_TIES))
             tied[column] = tied.get(column, np.False_) | (old == new)
     return relations
 
 
-def find_walks(evidence: Evidence, formats: list[Format], context: Context) -> set[int]:
-    """The numbers that stay near their earlier value, which a link's classes would blur."""
+def find_walks(evidence: Evidence, formats: list[Format], context: Context) -> dict[int, int]:
+    """The numbers that stay near their earlier value, each with the sign of its restarts."""
     relations = find_persistence(evidence, formats, context, set(evidence.quantities))
-    return {relation.formula.columns[-1] for relation in relations if not relation.is_tie}
+    return {own.formula.columns[-1]: own.restart for own in relations if not own.is_tie}
 
 
 def _gain(old: Floats, new: Floats, step: float) -> float:
-    return float((lengths(new, step) - lengths((new - old).round(9), step)).mean())
+    """Many values that repeat a little can hide how narrow the changes are."""
+    gain = float((lengths(new, step) - lengths((new - old).round(9), step)).mean())
+    has_spike = np.unique(new, return_counts=True)[1].max() > _SPIKE_SHARE * len(new)
+    return gain if has_spike else max(gain, _smooth_gain(old, new, step))
+
+
+def _smooth_gain(old: Floats, new: Floats, step: float) -> float:
+    step = max(step, _COARSE_STEP * float(new.std()))
+    return float((smooth_lengths(new, step) - smooth_lengths(new - old, step)).mean())
+
+
+def _restart(old: Floats, new: Floats, step: float) -> int:
+    """The sign of the changes after which a number begins anew, as years in a job do, or 0."""
+    for sign in (-1, 1):
+        rows = (new - old) * sign > 0
+        is_rarer = _LEAST_CHANGES <= rows.sum() < len(rows) / 2
+        if is_rarer and _smooth_gain(old[rows], new[rows], step) < -_LEAST_GAIN:
+            return sign
+    return 0
 
 
 def _ties(old: Floats, new: Floats) -> float:

@@ -32,7 +32,7 @@ class Deriver:
     def add_residual(self, relation: Relation) -> None:
         equation = relation.formula.plus(len(self.tallies))
         column = self._columns[equation.columns[-1]]
-        field = Residual(column.codec, equation, relation.spikes, relation.is_tie)
+        field = Residual(column.codec, equation, relation.spikes, relation.is_tie, relation.restart)
         cells = field.derive(self._cells(field), len(self.tallies))
         # A row follows only the first formula that it can.
         for earlier, tally in zip(self.fields, self.tallies[len(self._columns) :], strict=True):

@@ -88,6 +88,8 @@ class Residual(Derived, kind="residual"):
 
     equation: Formula
     is_tie: bool
+    restart: int = 0
+    """A residual of this sign is missing too: there, the column begins anew."""
 
     @property
     def is_optional(self) -> bool:
@@ -113,6 +115,7 @@ class Residual(Derived, kind="residual"):
     def derive(self, cells: Floats, field: int) -> Floats:
         residuals = self.equation.residuals(np.vstack([np.zeros(cells.shape[1]), cells[1:]]))
         is_own = np.isin(cells[-1], self.spikes) | (self.is_tie & (residuals != 0))
+        is_own |= residuals * self.restart > 0
         # Equal differences must be equal cells, whatever floats make of them.
         return np.where(is_own, np.nan, residuals.round(_residual_decimals(self.equation)) + 0.0)
 

@@ -45,6 +45,8 @@ class Relation:
     is_tie: bool
     gain: float
     spikes: Floats = field(default_factory=lambda: np.empty(0))
+    restart: int = 0
+    """The sign of the residuals that the formula leaves to the column, or 0."""
 
 
 class FormulaSearch:

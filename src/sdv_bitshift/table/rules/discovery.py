@@ -72,7 +72,8 @@ def discover(
     arithmetic.solved.update(context.columns, context.leading)
     # What arithmetic gives is not linked, since a link can only repeat common combinations.
     rules = arithmetic.of_measurements()
-    unlinked = arithmetic.solved | find_walks(evidence, formats, context)
+    walks = find_walks(evidence, formats, context)  # A link's classes would blur their steps.
+    unlinked = arithmetic.solved.union(walks)
     drawn, loops = LinkSearch(evidence, [c for c in varying if c not in unlinked]).run()
     free = set(varying).difference(*drawn)
     of_few = arithmetic.of_few_values(free)
@@ -92,7 +93,8 @@ def discover(
     drawn = [group for group in drawn if len(group) > 1]
     once = {rule.name(names): rule for rule in determined}.values()
     kept = [rule for rule in once if any(_is_within(rule, group) for group in drawn)]
-    more, relations = arithmetic.inexact(set(varying).difference(*drawn), context.foreign_to)
+    searched = {column for column in varying if not walks.get(column)}.difference(*drawn)
+    more, relations = arithmetic.inexact(searched, context.foreign_to)
     near = [relation.formula.columns[-1] for relation in relations if not relation.is_tie]
     ties = [relation.formula.columns for relation in relations if relation.is_tie]
     unexplained = set(varying).difference(arithmetic.solved, near, *drawn)

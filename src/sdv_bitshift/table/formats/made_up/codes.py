@@ -93,7 +93,8 @@ class PatternMaker(Maker, kind="pattern maker"):
     weights: list[int]
 
     @classmethod
-    def learn(cls, examples: Values) -> Self:
+    def learn(cls, examples: Values, type_: str | None, limit: float) -> Self:
+        """Without a pattern that enough ``examples`` share, codes only have to fit the type."""
         prefixes = Counter(match[0] for text in examples if (match := _PREFIX.match(text)))
         least = max(MIN_IDENTITIES, len(examples) / _MAX_FRAMES)
         groups = defaultdict(list)
@@ -112,7 +113,7 @@ class PatternMaker(Maker, kind="pattern maker"):
             [_alphabet(position) for position in zip(*texts, strict=True)] for texts in kept
         ]
         if max(map(_capacity, patterns), default=1) == 1:
-            return cls([[string.ascii_uppercase] * 2 + [string.digits] * 6], [1])
+            return cls([_plain_pattern(type_, limit)], [1])
         return cls(patterns, [*map(len, kept)])
 
     def make(self, draw: Draw) -> Values:
@@ -125,6 +126,14 @@ class PatternMaker(Maker, kind="pattern maker"):
             rows, pattern = chosen == place, self.patterns[place]
             texts[rows] = _fill(pattern, draw.shuffle(int(capacities[place]))[rows], draw.rng)
         return texts
+
+
+def _plain_pattern(type_: str | None, limit: float) -> list[str]:
+    if type_ == "int":
+        return [string.digits[1:]] + [string.digits] * (int(math.log10(min(limit, 1e8))) - 1)
+    if type_:  # A UUID, or bytes.
+        return [string.digits + "abcdef"] * 32
+    return [string.ascii_uppercase] * 2 + [string.digits] * 6
 
 
 def _capacity(pattern: list[str]) -> int:

@@ -68,11 +68,12 @@ class MadeUpColumn(Saved, kind="made-up column"):
             kind = "pyfloat" if column.dtype.kind == "f" else "date_time"
         if kind in _BY_FORM or type_:
             is_user_name = not type_ and len(examples) and find_sources(list(examples), others)[0]
+            limit = _limit(column.dtype, type_)
             maker = (
                 NameMaker.learn(examples, kind, others)
                 if is_user_name
-                else SerialMaker.learn(examples, as_text(values), _limit(column.dtype, type_))
-                or PatternMaker.learn(examples)
+                else SerialMaker.learn(examples, as_text(values), limit)
+                or PatternMaker.learn(examples, type_, limit)
             )
         elif kind in NAME_KINDS:
             maker = NameMaker.learn(examples, kind, others if len(examples) else {})
