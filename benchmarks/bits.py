@@ -43,7 +43,6 @@ def gan(folder: Path) -> None:
     print(
         "the judge's accuracy", (judge(digits[8_000:]).argmax(1) == labels[8_000:]).float().mean()
     )
-    figure, panels = pyplot.subplots(1, 2, figsize=(7, 3.7), layout="constrained")
     asked = torch.arange(2_000) % 10
     bits = ResBitEmbedding(10)(torch.arange(10))
     codes = {"One-hot": 4 * torch.eye(10)} | {f"ResBit ±{s}": s * (2 * bits - 1) for s in (2, 8)}
@@ -51,11 +50,6 @@ def gan(folder: Path) -> None:
         for step, made in train_gan(digits.flatten(1), code[labels], code[asked]):
             agreement = (judge(made.view(-1, 1, 28, 28)).argmax(1) == asked).float().mean()
             print(f"{name}, {step} steps: the judge agrees on {agreement:.3f}", flush=True)
-        panel = panels[int(name != "One-hot")]
-        panel.imshow(made[:100].view(10, 10, 28, 28).transpose(1, 2).reshape(280, 280), "gray_r")
-        panel.set_title(name)
-        panel.axis("off")
-    figure.savefig(IMAGES / "gan.png", dpi=90)
 
 
 def train_gan(images: Tensor, conditions: Tensor, asked: Tensor) -> Iterator[tuple[int, Tensor]]:
