@@ -1,5 +1,7 @@
 """SGN for images, with a frozen, pretrained ResNet-18 under its encoder. It needs ``timm``."""
 
+from functools import cache
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -13,17 +15,21 @@ CPU = Hardware(torch.device("cpu"), torch.float32)
 STEPS, BATCH_SIZE, LATENT_FEATURES = 1_500, 64, 192
 
 
+@cache
+def load_backbone() -> nn.Module:
+    """Its first two stages. Later ones leave only one or two pixels of these small images."""
+    import timm
+
+    options = {"pretrained": True, "features_only": True, "out_indices": [2]}
+    return timm.create_model("resnet18.a1_in1k", **options).eval()
+
+
 class BackboneGenerator:
     """It has the loss, the decoder and the sizes of ``SGNImageGenerator``."""
 
     def __init__(self, images: np.ndarray, labels: np.ndarray) -> None:
-        import timm
-
+        self._backbone = load_backbone()
         torch.manual_seed(0)
-        # Later stages leave only one or two pixels of these small images.
-        self._backbone = timm.create_model(
-            "resnet18.a1_in1k", pretrained=True, features_only=True, out_indices=[2]
-        ).eval()
         self._rng, size = np.random.default_rng(0), labels.max() + 1 + LATENT_FEATURES
         pixels, features, classes = as_tensor(images), self._features(images), torch.tensor(labels)
         self._head = nn.Linear(features.shape[1], size)
