@@ -81,11 +81,16 @@ def _on_steps(layout: Layout, column: int, allowed: Range) -> Range:
     """With its bounds drawn in to the nearest values that the column can have."""
     codec, is_value = layout.numbers[column], allowed.lows == allowed.highs
     first, last = layout.round(column, np.array([codec.lows[0], codec.highs[-1]]))
-    lows, highs = bounds = np.maximum(allowed.lows, first), np.minimum(allowed.highs, last)
-    if step := codec.grids[0, 0]:
-        near = [layout.round(column, (b.clip(first, last) / step).round() * step) for b in bounds]
-        lows = np.where(is_value, lows, layout.round(column, near[0] + step * (near[0] < lows)))
-        highs = np.where(is_value, highs, layout.round(column, near[1] - step * (near[1] > highs)))
+    lows: Floats = np.maximum(allowed.lows, first)
+    highs: Floats = np.minimum(allowed.highs, last)
+
+    def inwards(bounds: Floats, step: float) -> Floats:
+        nearest = layout.round(column, (bounds.clip(first, last) / step).round() * step)
+        is_outside: Flags = (nearest - bounds) * step < 0
+        return np.where(is_value, bounds, layout.round(column, nearest + step * is_outside))
+
+    if step := float(codec.grids[0, 0]):
+        lows, highs = inwards(lows, step), inwards(highs, -step)
     return Range(lows[lows <= highs], highs[lows <= highs], allowed.allows_missing)
 
 
