@@ -1,11 +1,13 @@
 """One pass over rows that each lack other cells: unmask those, keeping the rules."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from torch import Tensor
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.combinations import draw_combinations
-from sdv_bitshift.masked.conditionals import Conditionals
+from sdv_bitshift.masked.conditionals import Conditionals, Distribution
 from sdv_bitshift.masked.corrections import Corrections
 from sdv_bitshift.sampling.loop import retry
 from sdv_bitshift.sampling.partial_rows import PartialRows
@@ -207,6 +209,11 @@ class Completion:
         """With no gap if it can, or else with one, or else by fewer of the given columns."""
         conditionals, link = self._conditionals, self._layout.combinations[field].link
         is_whole = ~np.isnan(link.combinations[is_open]).any(axis=0)
+
+        def distributions(some: Ints) -> Iterator[Distribution]:
+            hidden = self._hidden[conditionals.hardware.tensor(rows[some])]
+            return conditionals.distributions(hidden, field)
+
         for options in (is_whole, np.ones_like(is_whole)):
             chosen = draw_combinations(
                 conditionals,
@@ -214,9 +221,7 @@ class Completion:
                 self._rows.of([link.columns[index] for index in given], rows),
                 given,
                 options,
-                lambda some, rows=rows: conditionals.distributions(
-                    self._hidden[conditionals.hardware.tensor(rows[some])], field
-                ),
+                distributions,
                 self._rng,
             )
             self.cells[field, rows] = np.where(chosen < 0, np.nan, chosen)

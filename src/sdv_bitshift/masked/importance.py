@@ -132,7 +132,10 @@ class ImportanceSampler:
 
     def _choose(self, priorities: Floats, groups: Ints, wanted: Ints) -> Ints:
         """For the sorted groups that are ``wanted``, their foremost candidates, in random order."""
-        ranked = np.lexsort([-priorities, groups])
-        ranks = np.arange(len(ranked)) - np.searchsorted(groups[ranked], groups[ranked])
-        chosen = self.rng.permutation(ranked[ranks < np.bincount(wanted)[groups[ranked]]])
-        return chosen[np.argsort(groups[chosen], kind="stable")]
+        ranked: Ints = np.lexsort([-priorities, groups])
+        ordered: Ints = groups[ranked]
+        starts: Ints = np.searchsorted(ordered, ordered)
+        ends: Ints = starts + np.bincount(wanted)[ordered]
+        chosen: Ints = self.rng.permutation(ranked[np.arange(len(ranked)) < ends])
+        order: Ints = groups[chosen].argsort(kind="stable")
+        return chosen[order]

@@ -127,10 +127,12 @@ class Candidates(Proposal):
                 heads = class_probabilities(self.distributions(column, rows)).cpu().numpy()
                 odds *= heads / shares + _LEAST_LIFT
             self.odds[column] = rows, odds
-            above = (odds := odds * self._tilts.get(column, 1.0)).cumsum(axis=1)
-            classes = (above[:, :-1] <= self._rng.random((len(rows), 1)) * above[:, -1:]).sum(1)
+            odds = odds * self._tilts.get(column, 1.0)
+            above: Floats = odds.cumsum(axis=1)
+            wanted: Floats = self._rng.random((len(rows), 1)) * above[:, -1:]
+            classes: Ints = (above[:, :-1] <= wanted).sum(axis=1)
             cells[rows] = marginal.decode(classes, self._rng)
-            own = odds[np.arange(len(rows)), classes] / above[:, -1]
+            own: Floats = odds[np.arange(len(rows)), classes] / above[:, -1]
             self._log_q[rows] += np.log(own * shares[classes] / marginal.class_shares[classes])
             self._drawn[column] = np.bincount(rows, minlength=len(cells)) > 0
         self._give({column: cells})

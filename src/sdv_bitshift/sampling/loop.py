@@ -102,7 +102,7 @@ def sample_cells(
         if number >= _STRICT_ROUNDS and not is_productive:
             return fill(rows, Leniency.RELAXED)
         valid = fill(rows, Leniency.STRICT)
-        is_productive = valid.mean() >= _LEAST_YIELD
+        is_productive = bool(valid.mean() >= _LEAST_YIELD)
         return valid
 
     unlawful, failed = find_unlawful(layout, given, n_rows), np.zeros(n_rows, dtype=bool)
