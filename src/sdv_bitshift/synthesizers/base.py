@@ -94,7 +94,7 @@ class BaseSynthesizer(FittingSynthesizer):
         A value in a ``Condition`` may also be a range: a ``pd.Interval``, a ``slice`` with both
         ends included, a set or list, or ``pd.notna`` for anything but a gap.
         """
-        asked = group_conditions(conditions)
+        asked = group_conditions(conditions, self._layout if self._model else None)
         return self._sample_given(asked, max_tries_per_batch, batch_size, output_folder_path)
 
     def sample_remaining_columns(

@@ -15,6 +15,7 @@ from sdv_bitshift.synthesizers.ranges import is_range
 from sdv_bitshift.table.codes import join, join_all
 from sdv_bitshift.table.formats.dtypes import with_levels
 from sdv_bitshift.table.formats.reading import naming_column
+from sdv_bitshift.table.layout import Layout
 
 FILLER_ROWS = 200
 """Sampled rows that complete conditions for a black box. Enough for any column to vary."""
@@ -75,14 +76,16 @@ class Conditions:
         return rows[matches]
 
 
-def group_conditions(conditions: list[Any]) -> list[Conditions]:
+def group_conditions(conditions: list[Any], layout: Layout | None) -> list[Conditions]:
     """One for each set of known columns and of ranges. SDV's one per condition would be slow."""
+    formats = {column.name: column.format for column in layout.columns} if layout else {}
     parts: dict[tuple[tuple[str, ...], str], list[Any]] = defaultdict(list)
     ranges_by_text: dict[str, dict[str, Any]] = {"{}": {}}
     for condition in conditions:
         if isinstance(condition, Condition):
             values = {str(name): value for name, value in condition.get_column_values().items()}
-            ranges = {name: values.pop(name) for name in list(values) if is_range(values[name])}
+            ranged = [name for name in values if is_range(values[name], formats.get(name))]
+            ranges = {name: values.pop(name) for name in ranged}
             ranges_by_text[text := repr(ranges)] = ranges
             parts[tuple(values), text] += [tuple(values.values())] * condition.get_num_rows()
         elif isinstance(condition, DataFrameCondition):

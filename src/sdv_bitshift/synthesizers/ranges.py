@@ -14,7 +14,9 @@ from sdv_bitshift.table.formats.reading import ColumnSpec, naming_column, read_c
 _SETS = set, frozenset, list, range
 
 
-def is_range(value: Any) -> bool:
+def is_range(value: Any, format_: Format | None) -> bool:
+    if isinstance(value, pd.Interval) and isinstance(format_, LabelFormat):
+        return value not in list(format_.categories.values)  # It may be a band's own label.
     return isinstance(value, (pd.Interval, slice, *_SETS)) or value is pd.notna
 
 

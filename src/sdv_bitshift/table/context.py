@@ -8,7 +8,8 @@ from sdv_bitshift.arrays import Flags, Floats
 from sdv_bitshift.table.fields.grids import finest_step, round_units
 from sdv_bitshift.table.formats.format import Format
 from sdv_bitshift.table.formulas.code_length import lengths, smooth_lengths
-from sdv_bitshift.table.formulas.search import FEW_VALUES, Relation
+from sdv_bitshift.table.formulas.relations import Relation
+from sdv_bitshift.table.formulas.search import FEW_VALUES
 from sdv_bitshift.table.rules.evidence import Evidence
 from sdv_bitshift.table.rules.formula import Formula
 from sdv_bitshift.table.rules.order import Order

@@ -11,7 +11,7 @@ from sdv_bitshift.table.fields.codec import Codec
 from sdv_bitshift.table.fields.field import Column, DatePart, Derived, Residual
 from sdv_bitshift.table.fields.grids import round_units
 from sdv_bitshift.table.fields.number_codec import NumberCodec
-from sdv_bitshift.table.formulas.search import Relation
+from sdv_bitshift.table.formulas.relations import Relation
 from sdv_bitshift.table.rules.date_parts import MAX_DAYS, Calendar, telling_parts
 from sdv_bitshift.table.withholding import reassign
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from sdv_bitshift.table.formats.format import Format
 from sdv_bitshift.table.formulas.candidates import Candidates
-from sdv_bitshift.table.formulas.search import FEW_VALUES, FormulaSearch, Relation
+from sdv_bitshift.table.formulas.relations import Relation
+from sdv_bitshift.table.formulas.search import FEW_VALUES, FormulaSearch
 from sdv_bitshift.table.formulas.subgroups import Subgroups
 from sdv_bitshift.table.rounding import roundest
 from sdv_bitshift.table.rules.bands import MAX_BANDS, find_bands

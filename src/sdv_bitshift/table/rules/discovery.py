@@ -13,7 +13,7 @@ from sdv_bitshift.table.context import Context, find_persistence, find_trends, f
 from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.formats.format import Format
 from sdv_bitshift.table.formulas.arithmetic import Arithmetic
-from sdv_bitshift.table.formulas.search import Relation
+from sdv_bitshift.table.formulas.relations import Relation
 from sdv_bitshift.table.rules.calendar import find_clocks, find_dates, find_weekdays
 from sdv_bitshift.table.rules.evidence import Evidence
 from sdv_bitshift.table.rules.link_search import LinkSearch
