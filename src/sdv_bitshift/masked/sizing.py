@@ -16,7 +16,9 @@ _FEW_MEASUREMENTS = 3
 """Up to this many fine numbers, a second block gained nothing."""
 _DECAY_ROWS, _DECAY_FIELDS, _MAX_DECAY = 4_000, 20, 1.1
 """Few rows, many passes and many fields, up to this number, invite memorising. With this much
-weight decay, the model's likelihood tells members from others with an AUROC under 0.58."""
+weight decay, the model's likelihood tells members from others with an AUROC of about 0.58 at most."""
+_EXPOSED_ROWS, _EXPOSED_FIELDS = 400, 14
+"""Only a table with more rows and fewer fields than these can do with less than the most."""
 
 
 @dataclass(frozen=True)
@@ -43,18 +45,25 @@ def choose_size(plan: Plan, budget: Budget) -> Size:
     # more to learn than in a plain row.
     has_context = bool(plan.layout.context)
     n_fields = len(plan.order) + len(plan.layout.context)
-    decay = _DECAY_ROWS / n_rows * min(n_fields / _DECAY_FIELDS, 1)
+    # A few dozen rows are memorised within a hundred steps, and a thousand never are.
+    least_steps = 50 if has_context else int(np.clip(n_rows, 50, 1_000))
     schedule = budget.schedule(
         np.clip(1_000 * (n_rows / 30_000) ** 0.5, 1_500 if has_context else 1_000, 3_000),
-        int(np.clip(2 * steps_per_epoch, 10, 200)),
+        # A check costs about ten steps.
+        int(np.clip(2 * steps_per_epoch, max(least_steps // 20, 10), 200)),
         steps_per_epoch,
         rate=3.2e-3,
-        weight_decay=min(decay * max(asked_passes / 50, 1), _MAX_DECAY),
-        # A few dozen rows are memorised within a hundred steps, and a thousand never are.
-        least_steps=50 if has_context else int(np.clip(n_rows, 50, 1_000)),
+        weight_decay=_weight_decay(n_rows, n_fields, asked_passes),
+        least_steps=least_steps,
     )
     width, depth = _network_size(plan, schedule.steps * batch_size, is_long=is_long)
     return Size(batch_size, steps_per_epoch, schedule, budget.width or width, budget.depth or depth)
+
+
+def _weight_decay(n_rows: int, n_fields: int, n_passes: float) -> float:
+    decay = _DECAY_ROWS / n_rows * min(n_fields / _DECAY_FIELDS, 1) * max(n_passes / 50, 1)
+    exposure = max(_EXPOSED_ROWS / n_rows, n_fields / _EXPOSED_FIELDS)
+    return min(decay, _MAX_DECAY * min(exposure, 1))
 
 
 def _network_size(plan: Plan, n_examples: int, *, is_long: bool) -> tuple[int, int]:
