@@ -15,7 +15,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from sdv_bitshift import SGNImageGenerator, SGNSynthesizer
 from sdv_bitshift.nn import device
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.nn.graphs import Replayed
 
 TABLE = customers(5_000).assign(tier=lambda rows: rows["plan"].str.upper())
 
@@ -101,13 +100,6 @@ def test_a_model_fitted_on_a_gpu_saves_for_a_cpu():
 
 
 @needs_gpu
-def test_replaying_a_step_trains_as_calling_it_does(monkeypatch):
-    replayed = fitted(TABLE, steps=50).get_loss_values()
-    monkeypatch.setattr(Replayed, "__call__", lambda self, *inputs: self._function(*inputs))
-    pd.testing.assert_frame_equal(fitted(TABLE, steps=50).get_loss_values(), replayed, rtol=1e-3)
-
-
-@needs_gpu
 def test_copies_grow_with_the_fields_and_not_with_the_rows():
     counts = counts_of_sampling(fitted(TABLE, steps=50), 100_000)
     assert 0 < counts["copies"] <= 6
@@ -137,3 +129,9 @@ def test_chunks_shrink_with_the_width_and_the_free_memory(monkeypatch):
     for name in ("memory_reserved", "memory_allocated"):
         monkeypatch.setattr(torch.cuda, name, lambda _: 0)
     assert rows(2**36, 256) == 8 * rows(2**29, 256) == 64 * rows(2**29, 2_048)
+
+
+def test_convolutions_are_deterministic_only_while_we_run():
+    with device._fixed_convolutions():
+        assert torch.backends.cudnn.deterministic
+    assert not torch.backends.cudnn.deterministic

@@ -16,7 +16,7 @@ _FEW_MEASUREMENTS = 3
 """Up to this many fine numbers, a second block gained nothing."""
 _DECAY_ROWS, _DECAY_FIELDS, _MAX_DECAY = 4_000, 20, 1.1
 """Few rows, many passes and many fields, up to this number, invite memorising. With this much
-weight decay, the model's likelihood tells members from others with an AUROC of about 0.58 at most."""
+weight decay, the model's likelihood hardly tells members from others."""
 _EXPOSED_ROWS, _EXPOSED_FIELDS = 400, 14
 """Only a table with more rows and fewer fields than these can do with less than the most."""
 

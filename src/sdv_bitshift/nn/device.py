@@ -56,15 +56,25 @@ class Hardware:
     @contextmanager
     def isolated(self, *, training: bool) -> Iterator[None]:
         """Shut out the caller's gradient and autocast modes, and restore them afterwards."""
-        is_gpu = self.device.type == "cuda"
         with (
-            # cuDNN's fastest convolutions add up in no fixed order.
-            torch.backends.cudnn.flags(True, deterministic=True) if is_gpu else nullcontext(),
+            _fixed_convolutions() if self.device.type == "cuda" else nullcontext(),
             torch.inference_mode(False),
             torch.set_grad_enabled(training),
             torch.autocast(self.device.type, enabled=False),
         ):
             yield
+
+
+@contextmanager
+def _fixed_convolutions() -> Iterator[None]:
+    """The fastest add up in no fixed order. ``cudnn.flags`` fails if the caller set a precision."""
+    cudnn = torch.backends.cudnn
+    before = cudnn.deterministic, cudnn.benchmark
+    cudnn.deterministic, cudnn.benchmark = True, False
+    try:
+        yield
+    finally:
+        cudnn.deterministic, cudnn.benchmark = before
 
 
 @cache
