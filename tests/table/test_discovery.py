@@ -95,3 +95,13 @@ def test_rare_public_categories_leave_no_statistics(rng):
     assert not np.allclose(codec.profiles[0], codec.profiles[6], atol=0.1)
     np.testing.assert_array_equal(codec.profiles[300], codec.profiles[301])
     assert codec.class_of_value[300] == codec.class_of_value[301]
+
+
+def test_the_parts_of_a_date_are_linked_where_every_day_is_common():
+    def rules(n_rows):
+        days = np.random.default_rng(0).integers(0, 365, n_rows)
+        dates = pd.Timestamp("2013-01-01") + pd.to_timedelta(days, "D")
+        return rules_of(pd.DataFrame({"year": dates.year, "month": dates.month, "day": dates.day}))
+
+    assert "month, day are linked" in rules(20_000)
+    assert "month, day are linked" not in rules(2_000)

@@ -77,7 +77,8 @@ def discover(
     drawn, loops = LinkSearch(evidence, [c for c in varying if c not in unlinked]).run()
     free = set(varying).difference(*drawn)
     of_few = arithmetic.of_few_values(free)
-    drawn += _coarse_groups(evidence, of_few, free)
+    # As a combination, each day has a profile: a network hardly finds single days in their parts.
+    drawn += _coarse_groups(evidence, [{*r.columns} & {*varying} for r in (*of_few, *dates)], free)
     determined = [rule for group in drawn for rule in find_determined(evidence, group)]
     drawn, loops = (
         [group for group in groups if is_wanted(Link(group, 0, np.empty(0)))]
@@ -121,17 +122,21 @@ def discover(
     return Findings(links, rules, kept, relations)
 
 
-def _coarse_groups(evidence: Evidence, formulas: list[Rule], free: set[int]) -> list[list[int]]:
-    """Columns that formulas tie into a few combinations, as the indicators of one category."""
+def _coarse_groups(evidence: Evidence, tied: list[set[int]], free: set[int]) -> list[list[int]]:
+    """Columns that rules tie into common combinations, as the indicators of one category."""
     groups: list[set[int]] = []
-    for formula in formulas:
-        touched = [group for group in groups if group.intersection(formula.columns)]
-        groups = [g for g in groups if g not in touched] + [set(formula.columns).union(*touched)]
+    for columns in tied:
+        touched = [group for group in groups if group & columns]
+        groups = [g for g in groups if g not in touched] + [columns.union(*touched)]
 
     def is_coarse(columns: list[int]) -> bool:
         codes = join_all([evidence.tallies[column].codes for column in columns])
         is_rare = evidence.identities.count(codes) < evidence.least_holders(columns)
-        return free.issuperset(columns) and bool(is_rare[codes].sum() <= evidence.handful)
+        return (
+            len(columns) > 1
+            and free.issuperset(columns)
+            and bool(is_rare[codes].sum() <= evidence.handful)
+        )
 
     return list(filter(is_coarse, map(sorted, groups)))
 
