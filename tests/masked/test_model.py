@@ -15,10 +15,11 @@ from sdv_bitshift.masked.network import Network
 from sdv_bitshift.masked.oversampling import class_rates
 from sdv_bitshift.masked.plan import Plan, choose_order
 from sdv_bitshift.masked.proposal import Proposal
+from sdv_bitshift.masked.sizing import choose_size
 from sdv_bitshift.masked.temperature import fit_powers
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.optimizer import Optimizer
-from sdv_bitshift.nn.training import gradients
+from sdv_bitshift.nn.training import Budget, gradients
 from sdv_bitshift.table.formats.reading import ColumnSpec
 from sdv_bitshift.table.learning import learn_layout
 
@@ -212,3 +213,13 @@ def test_a_model_from_bfloat16_hardware_samples_alike_in_float32(monkeypatch):
     monkeypatch.setattr(Hardware, "choose", lambda enable_gpu: CPU)
     synthesizer.reset_sampling()
     assert (synthesizer.sample(2_000)["t"]["plan"] == first["plan"]).mean() > 0.97
+
+
+def test_a_narrow_table_gets_less_weight_decay_unless_it_has_many_categories():
+    def decay(n_categories):
+        rng = np.random.default_rng(0)
+        kinds = rng.integers(0, n_categories, 3_000).astype(str).astype(object)
+        plan = untrained(pd.DataFrame({"kind": kinds, "x": rng.random(3_000)}))[0]
+        return choose_size(plan, Budget(None, None, np.inf)).schedule.weight_decay
+
+    assert decay(3) < 0.3 < 1 < decay(120)

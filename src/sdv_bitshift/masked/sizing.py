@@ -17,6 +17,8 @@ _FEW_MEASUREMENTS = 3
 _DECAY_ROWS, _DECAY_FIELDS, _MAX_DECAY = 4_000, 20, 1.1
 """Few rows, many passes and many fields, up to this number, invite memorising. With this much
 weight decay, the model's likelihood hardly tells members from others."""
+_CLASSES_PER_FIELD = 8
+"""About what an ordinary column of categories has."""
 _EXPOSED_ROWS, _EXPOSED_FIELDS = 400, 14
 """Only a table with more rows and fewer fields than these can do with less than the most."""
 
@@ -44,7 +46,7 @@ def choose_size(plan: Plan, budget: Budget) -> Size:
     # Context tells histories apart, so memorising may begin early. Where it does not, there is
     # more to learn than in a plain row.
     has_context = bool(plan.layout.context)
-    n_fields = len(plan.order) + len(plan.layout.context)
+    n_fields = sum(_n_fields_like(plan, field) for field in [*plan.order, *plan.layout.context])
     # A few dozen rows are memorised within a hundred steps, and a thousand never are.
     least_steps = 50 if has_context else int(np.clip(n_rows, 50, 1_000))
     schedule = budget.schedule(
@@ -60,7 +62,13 @@ def choose_size(plan: Plan, budget: Budget) -> Size:
     return Size(batch_size, steps_per_epoch, schedule, budget.width or width, budget.depth or depth)
 
 
-def _weight_decay(n_rows: int, n_fields: int, n_passes: float) -> float:
+def _n_fields_like(plan: Plan, field: int) -> float:
+    """A field of many categories, such as a link, memorises as several small ones do."""
+    codec = plan.layout.categories.get(field)
+    return max(len(codec.class_shares) / _CLASSES_PER_FIELD, 1) if codec else 1
+
+
+def _weight_decay(n_rows: int, n_fields: float, n_passes: float) -> float:
     decay = _DECAY_ROWS / n_rows * min(n_fields / _DECAY_FIELDS, 1) * max(n_passes / 50, 1)
     exposure = max(_EXPOSED_ROWS / n_rows, n_fields / _EXPOSED_FIELDS)
     return min(decay, _MAX_DECAY * min(exposure, 1))
