@@ -16,17 +16,13 @@ def scalar():
     return Module({"x": np.zeros(1)}, "relu", CPU)
 
 
-def descend(loss):
-    return lambda network: gradients(network, loss(network))
-
-
 def run(batch_loss, held_out_loss, schedule):
     network = scalar()
 
     def validation_losses(network):
         return batch_loss(network), held_out_loss(network)
 
-    checks = train(network, descend(batch_loss), validation_losses, schedule, verbose=False)
+    checks = train(network, batch_loss, validation_losses, schedule, verbose=False)
     return network.layers["x"].item(), checks
 
 
@@ -44,9 +40,7 @@ def test_training_goes_on_through_a_rise_that_the_training_rows_share():
     network = scalar()
     losses = iter(torch.tensor([2.0, 1.0] + [1.1] * 15 + [0.5] * 3))
     schedule = Schedule(200, 10, True, 0)
-    checks = train(
-        network, descend(towards(1)), lambda _: [next(losses)] * 2, schedule, verbose=False
-    )
+    checks = train(network, towards(1), lambda _: [next(losses)] * 2, schedule, verbose=False)
     assert checks[-1].tolist() == [200, 0.5, 0.5]
 
 
@@ -56,7 +50,7 @@ def test_the_result_is_not_blurred_by_earlier_weights():
     network = scalar()
     train(
         network,
-        descend(lambda network: towards(next(goals))(network)),
+        lambda network: towards(next(goals))(network),
         lambda network: [towards(0.9)(network)] * 2,
         schedule,
         verbose=False,

@@ -19,7 +19,6 @@ from sdv_bitshift.nn.training import (
     MAX_HELD_OUT_ROWS,
     MAX_TRAINING_FEATURES,
     Budget,
-    gradients,
     split_rows,
     train,
 )
@@ -141,11 +140,10 @@ def fit_model(
         fixed = [read(np.resize(rng.permutation(part), n_fixed)) for part in (training, held_out)]
         fixed_corruption = corruption(n_fixed)
 
-        def batch_gradients(network: Network) -> dict[str, Tensor]:
+        def batch_losses(network: Network) -> Tensor:
             picks = torch.randint(len(rows), [batch_size], generator=generator, device=device)
             predict = partial(network, labels=None if labels is None else labels[picks])
-            losses = diffusion.losses(predict, rows[picks], *corruption(batch_size))
-            return gradients(network, losses)
+            return diffusion.losses(predict, rows[picks], *corruption(batch_size))
 
         def validation_losses(network: Network) -> tuple[Tensor, Tensor]:
             seen, unseen = (
@@ -156,7 +154,7 @@ def fit_model(
 
         size = budget.width or _WIDTH, budget.depth or _DEPTH
         network = Network.untrained(n_features, len(classes), *size, waves, hardware, rng)
-        checks = train(network, batch_gradients, validation_losses, schedule, verbose=verbose)
+        checks = train(network, batch_losses, validation_losses, schedule, verbose=verbose)
     losses = checks / [steps_per_epoch, 1, 1]
     return DiffusionModel(
         layout, network.weights(), network.activations, waves, betas, LIMIT, losses, label

@@ -82,9 +82,7 @@ class Batches:
         reveals = np.zeros((len(plan.order), len(fields)), dtype=np.float32)
         for turn, field in enumerate(plan.order):
             reveals[turn, plan.revealed_with(field)] = 1
-        turn_of_field = reveals.argmax(axis=0)
-        turn_of_field[layout.context] = -1
-        self._turn_of_field, self._has_context = tensor(turn_of_field), bool(layout.context)
+        self._turn_of_field, self._has_context = tensor(np.array(plan.turns)), bool(layout.context)
         self._link_reveals = tensor(reveals[: len(layout.combinations)])
         self._width = max(plan.n_features, len(plan.prior_outputs()))
         self._is_link = tensor(np.isin(fields, list(layout.combinations)))

@@ -123,19 +123,9 @@ class Conditionals:
             keys: Which of ``factors`` each row gets. Else there is one for all, or one for each.
             power: To which the probabilities are raised, before the factors.
         """
-        all_uniforms, all_factors = self._floats(uniforms), self._floats(factors)
-        all_keys = None if keys is None else self.hardware.tensor(keys)
-        drawn = []
-        for index, distribution in enumerate(distributions):
-            rows = slice(index * self._chunk_rows, (index + 1) * self._chunk_rows)
-            factor = (
-                all_factors
-                if len(factors) == 1
-                else all_factors[rows if all_keys is None else all_keys[rows]]
-            )
-            classes, positions = _pick(
-                distribution.probabilities**power * factor.T, all_uniforms[rows]
-            )
+        all_uniforms, drawn = self._floats(uniforms), []
+        for rows, distribution, weights in self._corrected(distributions, factors, power, keys):
+            classes, positions = _pick(weights, all_uniforms[rows])
             if distribution.gaussians is not None:
                 positions = distribution.positions(classes, self._class_ranks[field], positions)
             drawn.append((classes, positions))
@@ -155,16 +145,13 @@ class Conditionals:
 
         A number that falls outside the ranks ``bounds``, ``(2, n_rows)``, is drawn again.
         """
-        codec, size = self.plan.layout.codecs[field], self._chunk_rows
+        codec, found = self.plan.layout.codecs[field], []
         all_classes = self.hardware.tensor(codec.classes(cells).clip(min=0))
-        all_factors, found = self._floats(factors), []
         if numbers := self.plan.layout.numbers.get(field):
             windows = self._floats(numbers.windows(cells)).T[:, None]
-        for index, distribution in enumerate(distributions):
-            rows = slice(index * size, (index + 1) * size)
+        for rows, distribution, weights in self._corrected(distributions, factors, power):
             classes, probabilities = all_classes[None, rows], distribution.probabilities
-            odds = probabilities**power * all_factors[rows if len(factors) > 1 else ...].T
-            own = odds.gather(0, classes)[0] / odds.sum(dim=0)
+            own = weights.gather(0, classes)[0] / weights.sum(dim=0)
             if gaussians := distribution.gaussians:
                 low, high = gaussians.below(windows[:2, :, rows])
                 of_softmax = distribution.softmax.gather(0, classes)[0]
@@ -174,7 +161,7 @@ class Conditionals:
                 edges = self._class_ranks[field]
                 shares = distribution.shares_within(self._floats(bounds[:, rows]), edges)
                 shares += edges.diff()[:, None] == 0  # A gap meets any bounds.
-                own /= ((odds * shares).sum(dim=0) / odds.sum(dim=0)).clamp(min=_LEAST_WITHIN)
+                own /= ((weights * shares).sum(dim=0) / weights.sum(dim=0)).clamp(min=_LEAST_WITHIN)
             found.append(own)
         return torch.cat(found).nan_to_num().add(1e-12).log().cpu().double().numpy()
 
@@ -187,13 +174,10 @@ class Conditionals:
         power: float,
     ) -> Floats:
         """Of ``draw`` giving a number between the ``ranks``, ``(2, n_rows)``."""
-        all_ranks, all_factors, found = self._floats(ranks), self._floats(factors), []
-        for index, distribution in enumerate(distributions):
-            rows = slice(index * self._chunk_rows, (index + 1) * self._chunk_rows)
-            factor = all_factors[rows if len(factors) > 1 else ...].T
-            odds = distribution.probabilities**power * factor
+        all_ranks, found = self._floats(ranks), []
+        for rows, distribution, weights in self._corrected(distributions, factors, power):
             shares = distribution.shares_within(all_ranks[:, rows], self._class_ranks[field])
-            found.append((odds * shares).sum(dim=0) / odds.sum(dim=0))
+            found.append((weights * shares).sum(dim=0) / weights.sum(dim=0))
         return torch.cat(found).cpu().double().numpy()
 
     def distributions(self, hidden: Tensor, field: int) -> Iterator[Distribution]:
@@ -208,6 +192,22 @@ class Conditionals:
                 yield Distribution(softmax, gaussians, gaussians.below(self._class_scores[field]))
             else:
                 yield Distribution(softmax)
+
+    def _corrected(
+        self,
+        distributions: Iterable[Distribution],
+        factors: np.ndarray,
+        power: float,
+        keys: Ints | None = None,
+    ) -> Iterator[tuple[slice, Distribution, Tensor]]:
+        """Each chunk's rows and distribution, and the odds by which ``draw`` picks its classes."""
+        all_factors = self._floats(factors)
+        all_keys = None if keys is None else self.hardware.tensor(keys)
+        for index, distribution in enumerate(distributions):
+            rows = slice(index * self._chunk_rows, (index + 1) * self._chunk_rows)
+            own = rows if all_keys is None else all_keys[rows]
+            factor = all_factors if len(factors) == 1 else all_factors[own]
+            yield rows, distribution, distribution.probabilities**power * factor.T
 
     def _floats(self, array: np.ndarray) -> Tensor:
         return self.hardware.tensor(array, torch.float32)

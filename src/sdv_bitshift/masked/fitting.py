@@ -17,7 +17,7 @@ from sdv_bitshift.masked.plan import Plan, choose_order
 from sdv_bitshift.masked.sizing import choose_size
 from sdv_bitshift.masked.temperature import fit_powers
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.nn.training import MAX_TRAINING_FEATURES, Budget, gradients, split_rows, train
+from sdv_bitshift.nn.training import MAX_TRAINING_FEATURES, Budget, split_rows, train
 from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.layout import Layout
 
@@ -43,14 +43,14 @@ def fit_model(
         network = Network.untrained(n_features, prior, size.width, size.depth, hardware, rng)
         endless, fixed = batches.training(size.batch_size, rng), batches.validation(rng)
 
-        def batch_gradients(network: Network) -> dict[str, Tensor]:
-            return gradients(network, loss(network, next(endless)))
+        def batch_losses(network: Network) -> Tensor:
+            return loss(network, next(endless))
 
         def validation_losses(network: Network) -> tuple[Tensor, Tensor]:
             seen, unseen = (torch.cat([loss(network, batch) for batch in part]) for part in fixed)
             return seen, unseen
 
-        checks = train(network, batch_gradients, validation_losses, size.schedule, verbose=verbose)
+        checks = train(network, batch_losses, validation_losses, size.schedule, verbose=verbose)
 
     with hardware.isolated(training=False):
         conditionals = Conditionals(plan, network, hardware)

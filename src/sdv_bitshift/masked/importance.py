@@ -20,7 +20,7 @@ from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.corrections import Corrections
 from sdv_bitshift.masked.plan import Plan
-from sdv_bitshift.masked.weights import Candidates, turns_of_fields
+from sdv_bitshift.masked.weights import Candidates
 from sdv_bitshift.sampling.loop import MIN_RETRY_ROWS, Given, Report
 from sdv_bitshift.sampling.ranges import Ranges
 from sdv_bitshift.table.codes import join_all
@@ -43,7 +43,7 @@ _MAX_HELD_ROWS = 60_000
 
 def needs_weights(plan: Plan, given: Collection[int], ranges: Ranges) -> bool:
     """Not if the given fields come first anyway, or lie in the link that does."""
-    turns = set(map(turns_of_fields(plan).__getitem__, given)) - {-1}
+    turns = set(map(plan.turns.__getitem__, given)) - {-1}
     is_first = turns <= {0} or set(plan.order[: max(turns) + 1]) <= set(given)
     return bool(ranges) or not is_first
 
@@ -92,7 +92,7 @@ class ImportanceSampler:
             best = min(tried, key=lambda steering: steering.per_row)
             yield rows, best._replace(per_row=min(best.per_row, _MAX_CANDIDATES))
         if len(rows := np.flatnonzero(~is_piloted[groups])):
-            n_turns = 1 + max(map(turns_of_fields(plan).__getitem__, [*given, *self.ranges]))
+            n_turns = 1 + max(map(plan.turns.__getitem__, [*given, *self.ranges]))
             per_row = min(_PASSES * len(plan.order) / n_turns, _MAX_CANDIDATES)
             yield rows[np.argsort(groups[rows], kind="stable")], _Steering({}, True, per_row)
 

@@ -113,6 +113,15 @@ class Plan:
         return [field] if combination is None else [field, *combination.link.columns]
 
     @cached_property
+    def turns(self) -> list[int]:
+        """The turn at which a free row gets each field, or -1 for one that is always given."""
+        turns = [-1] * len(self.layout.fields)
+        for turn, field in reversed(list(enumerate(self.order))):
+            for revealed in self.revealed_with(field):
+                turns[revealed] = turn
+        return turns
+
+    @cached_property
     def outputs(self) -> dict[int, Ints]:
         """Each head's class logits, then its Gaussians."""
         outputs = {f: np.arange(*self.class_starts[i : i + 2]) for i, f in enumerate(self.heads)}

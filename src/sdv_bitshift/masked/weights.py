@@ -9,7 +9,6 @@ from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.combinations import combinations_within
 from sdv_bitshift.masked.conditionals import Conditionals, Distribution, class_probabilities
 from sdv_bitshift.masked.corrections import Corrections
-from sdv_bitshift.masked.plan import Plan
 from sdv_bitshift.masked.proposal import Proposal
 from sdv_bitshift.sampling.conditions import find_unlawful
 from sdv_bitshift.sampling.loop import Given
@@ -24,15 +23,6 @@ _FINEST_STEP = 0.01
 _LEAST_DENSITY = 1e-4
 """In each spread, falling off beyond the range. With none, a condition out there could not
 rank its candidates."""
-
-
-def turns_of_fields(plan: Plan) -> list[int]:
-    """The turn at which a free row gets each field, or -1 for one that is always given."""
-    turns = [-1] * len(plan.layout.fields)
-    for turn, field in reversed(list(enumerate(plan.order))):
-        for revealed in plan.revealed_with(field):
-            turns[revealed] = turn
-    return turns
 
 
 class Candidates(Proposal):
@@ -56,7 +46,7 @@ class Candidates(Proposal):
     ) -> None:
         super().__init__(conditionals, corrections, given, n_rows, rng)
         self._ranges, self._tilts = ranges, tilts
-        self._turns, self._records = turns_of_fields(conditionals.plan), records
+        self._turns, self._records = conditionals.plan.turns, records
         self._log_q, self._drawn = np.zeros(n_rows), dict[int, Flags]()
         self.odds: dict[int, tuple[Ints, np.ndarray]] = {}
         self._remaining = self.turns()

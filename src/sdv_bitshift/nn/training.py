@@ -99,7 +99,7 @@ def gradients(network: Module, losses: Tensor) -> dict[str, Tensor]:
 
 def train[Network: Module](
     network: Network,
-    batch_gradients: Callable[[Network], dict[str, Tensor]],
+    batch_losses: Callable[[Network], Tensor],
     validation_losses: Callable[[Network], tuple[Tensor, Tensor]],
     schedule: Schedule,
     *,
@@ -107,8 +107,8 @@ def train[Network: Module](
 ) -> Floats:
     """Train ``network`` in place. The device is only waited for at each check.
 
-    ``validation_losses`` have a number for each of some fixed training rows, and then for each
-    held-out row. The result has a row for each check: the step, and those two means.
+    Losses have one number for each row. ``validation_losses`` are those of fixed training rows,
+    then of held-out rows. The result has a row for each check: the step, and those two means.
     """
     optimizer = Optimizer(network, schedule.weight_decay)
     # A running average stands in for a rate that has run down, whenever training stops. It
@@ -122,7 +122,7 @@ def train[Network: Module](
         for step in range(1, schedule.steps + 1):
             decay = min(1, (1 - progress) / _DECAYING_SHARE)
             rate = schedule.rate * min(step / _WARM_UP_STEPS, decay)
-            optimizer.step(batch_gradients(network), rate)
+            optimizer.step(gradients(network, batch_losses(network)), rate)
             with torch.no_grad():
                 for mean, weight in zip(average.parameters(), network.parameters(), strict=True):
                     mean.lerp_(weight, min(1, _AVERAGING_PACE / (step * decay**0.5)))
@@ -173,11 +173,11 @@ def train_on_rows[Network: Module](
     held_out = held_out[: 4 * batch_size]
     seen = training[:: len(training) // len(held_out) or 1][: len(held_out)]
 
-    def batch_gradients(network: Network) -> dict[str, Tensor]:
+    def batch_losses(network: Network) -> Tensor:
         picks = torch.randint(len(training), [batch_size], generator=generator, device=device)
-        return gradients(network, losses_of(network, training[picks]))
+        return losses_of(network, training[picks])
 
     def validation_losses(network: Network) -> tuple[Tensor, Tensor]:
         return losses_of(network, seen), losses_of(network, held_out)
 
-    train(network, batch_gradients, validation_losses, schedule, verbose=verbose)
+    train(network, batch_losses, validation_losses, schedule, verbose=verbose)
