@@ -34,7 +34,7 @@ def untrained(table, hardware=CPU, depth=1):
     n_features, prior = plan.n_features, plan.prior_outputs()
     network = Network.untrained(n_features, prior, 16, depth, hardware, rng)
     network.rows = rows
-    return plan, network, Batches(plan, rows, np.arange(len(table)), np.arange(1), hardware)
+    return plan, network, Batches(plan, rows, np.arange(len(table)), np.arange(1), hardware, 0.6)
 
 
 def scrambled(network):

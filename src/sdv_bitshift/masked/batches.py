@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sdv_bitshift.arrays import Ints
+from sdv_bitshift.arrays import Floats, Ints
 from sdv_bitshift.masked.link_priors import LinkPriors
 from sdv_bitshift.masked.loss import Batch
 from sdv_bitshift.masked.oversampling import class_rates
@@ -22,9 +22,6 @@ _CONDITIONED_SHARE, _IMPUTING_SHARE = 0.35, 0.15
 predicted, as in imputation. The rest are masked as free rows are."""
 _IMPUTING_POWER, _IMPUTING_WEIGHT = 0.7, 2.0
 """Such a row knows 60% of its fields, on average. It has few targets, so each weighs more."""
-_NEXT_FIELD_WEIGHT = 0.6
-"""The field that a sampler draws next gets this much of the loss. All masked ones share the rest,
-which makes each row teach every head."""
 _MASKED_ROWS = 8_192
 """Masking many batches at once is quicker."""
 
@@ -33,8 +30,15 @@ class Batches:
     """Nothing in a step loops over columns, or waits for the device."""
 
     def __init__(
-        self, plan: Plan, table: RealRows, training: Ints, held_out: Ints, hardware: Hardware
+        self,
+        plan: Plan,
+        table: RealRows,
+        training: Ints,
+        held_out: Ints,
+        hardware: Hardware,
+        next_weight: float,
     ) -> None:
+        self._next_weight = next_weight
         self._hardware, self._n_training, self._n_held_out = hardware, len(training), len(held_out)
         layout, tensor, rows = plan.layout, hardware.tensor, np.append(training, held_out)
         features = torch.ones((len(rows), plan.n_features), dtype=hardware.dtype, device="cpu")
@@ -87,6 +91,7 @@ class Batches:
         self._width = max(plan.n_features, len(plan.prior_outputs()))
         self._is_link = tensor(np.isin(fields, list(layout.combinations)))
         self._n_columns, self._n_turns = len(layout.columns), len(plan.order)
+        self._turn_ends = tensor(self._turn_shares(plan, len(rows)).cumsum()[:-1], torch.float32)
         self._heads = tensor(np.array(plan.heads))
         self._class_starts = tensor(plan.class_starts[:-1])
         widths = np.diff(plan.feature_starts, append=plan.n_features)
@@ -128,7 +133,7 @@ class Batches:
         spread = masked.float() / masked.sum(dim=1, keepdim=True).clamp(min=1)
         classes = self._classes.index_select(0, rows)
         targets = classes.clamp(min=0) + self._class_starts
-        in_order = spread.lerp(is_next.float(), _NEXT_FIELD_WEIGHT)
+        in_order = spread.lerp(is_next.float(), self._next_weight)
         weights = torch.where(known[:, -1:], _IMPUTING_WEIGHT * spread, in_order) * (classes >= 0)
         if oversampled:
             rates = self._rates.take(targets)
@@ -149,6 +154,14 @@ class Batches:
                 log_rates,
             )
 
+    def _turn_shares(self, plan: Plan, n_rows: int) -> Floats:
+        """Of the training rows. A field that is mostly solved has little to teach."""
+        drawn = np.array([self.class_counts[field].sum() for field in plan.order]) / n_rows
+        return (shares := np.sqrt(drawn) + 1e-3) / shares.sum()
+
+    def _turn_at(self, uniforms: Tensor) -> Tensor:
+        return torch.searchsorted(self._turn_ends, uniforms.contiguous(), right=True)
+
     def _draw_known(self, n_rows: int, generator: torch.Generator) -> Tensor:
         """What a sampler sees at some turn: the fields before it, and at times given ones too."""
 
@@ -158,11 +171,11 @@ class Batches:
 
         turn, kind, density = uniform(3).split(1, dim=1)
         if self._has_context:  # Nothing else is given to such a model.
-            return torch.hstack([self._turn_of_field < (turn * self._n_turns).long(), kind < 0])
+            return torch.hstack([self._turn_of_field < self._turn_at(turn), kind < 0])
         is_conditioned, is_imputing = kind < _CONDITIONED_SHARE, kind > 1 - _IMPUTING_SHARE
         # Given columns matter most at the first turns, when nothing else is known.
-        turn = torch.where(is_conditioned, turn**2 * self._n_turns, 1 + turn * (self._n_turns - 1))
-        turn = turn.long().clamp(max=self._n_turns - 1)
+        first = self._turn_ends[:1].sum()
+        turn = self._turn_at(torch.where(is_conditioned, turn**2, first + turn * (1 - first)))
         sparse = (density**4 + 1 / (self._n_columns + 1)) * is_conditioned
         density = torch.where(is_imputing, density**_IMPUTING_POWER, sparse)
         known = self._turn_of_field < turn * ~is_imputing

@@ -12,7 +12,7 @@ from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.heads import MixtureHead
 from sdv_bitshift.masked.loss import Loss
 from sdv_bitshift.masked.model import MaskedModel
-from sdv_bitshift.masked.network import Network
+from sdv_bitshift.masked.network import GatedNetwork, Network
 from sdv_bitshift.masked.plan import Plan, choose_order
 from sdv_bitshift.masked.sizing import choose_size
 from sdv_bitshift.masked.temperature import fit_powers
@@ -38,9 +38,9 @@ def fit_model(
     held_out, training = split_rows(table.identities.groups, max_rows, rng)
 
     with hardware.isolated(training=True):
-        batches, loss = Batches(plan, table, training, held_out, hardware), Loss(plan, hardware)
-        prior = plan.prior_outputs()
-        network = Network.untrained(n_features, prior, size.width, size.depth, hardware, rng)
+        batches = Batches(plan, table, training, held_out, hardware, size.next_weight)
+        loss, prior = Loss(plan, hardware), plan.prior_outputs()
+        network = GatedNetwork.untrained(n_features, prior, size.width, size.depth, hardware, rng)
         endless, fixed = batches.training(size.batch_size, rng), batches.validation(rng)
 
         def batch_losses(network: Network) -> Tensor:
@@ -53,13 +53,14 @@ def fit_model(
         checks = train(network, batch_losses, validation_losses, size.schedule, verbose=verbose)
 
     with hardware.isolated(training=False):
-        conditionals = Conditionals(plan, network, hardware)
+        trained = Network(network.weights(), network.activation, hardware)
+        conditionals = Conditionals(plan, trained, hardware)
         powers = fit_powers(conditionals, table, held_out)
         corrections = calibrate(conditionals, table, powers, batches.class_counts, rng)
     return MaskedModel(
         layout=layout,
         order=plan.order,
-        weights=network.weights(),
+        weights=trained.weights(),
         activation=network.activation,
         mixture=plan.mixture,
         corrections=corrections,

@@ -9,7 +9,9 @@ from torch.nn import functional
 
 from sdv_bitshift.arrays import Ints
 from sdv_bitshift.nn.device import Hardware
-from sdv_bitshift.nn.module import Module
+from sdv_bitshift.nn.module import Module, Weights
+
+_GATED = "embedding", "read_out"
 
 
 class ReadOut(NamedTuple):
@@ -55,13 +57,15 @@ class Network(Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """Features ``(n_rows, n_features)``, zero where masked, to ``(n_outputs, n_rows)``."""
-        start, embedding, direct = self._cast("start", "embedding", "read_out")
+        start, embedding, direct = (own.to(self.dtype) for own in self._outer_weights())
         read_out = ReadOut(direct, None, self.layers["read_out_bias"][:, None])
         return self.outputs(torch.addmm(start, features, embedding), self.blocks(), read_out)
 
     def blocks(self) -> list[tuple[Tensor, Tensor, Tensor]]:
         """Each block's matrices and bias, in the precision of products."""
-        matrices, biases = (stack.unbind() for stack in self._cast("blocks", "block_biases"))
+        matrices, biases = (
+            self.layers[name].to(self.dtype).unbind() for name in ("blocks", "block_biases")
+        )
         return list(zip(matrices[::2], matrices[1::2], biases, strict=True))
 
     def read_out(self, outputs: Ints) -> ReadOut:
@@ -84,5 +88,28 @@ class Network(Module):
             products.addmm_(read_out.folded, inner.T)
         return products.float().add_(read_out.bias)
 
-    def _cast(self, *names: str) -> list[Tensor]:
-        return [self.layers[name].to(self.dtype) for name in names]
+    def _outer_weights(self) -> list[Tensor]:
+        return [self.layers[name] for name in ("start", "embedding", "read_out")]
+
+
+class GatedNetwork(Network):
+    """For training: each feature and each output has a factor of its own, its *gate*.
+
+    Decaying both factors of a product is the group lasso (Hoff, 2017). So what is only noise is
+    shut out whole, and the same decay costs the real relations far less.
+    """
+
+    def __init__(self, weights: Weights, activation: str, hardware: Hardware) -> None:
+        gates = {f"{name}_gates": np.ones((len(weights[name]), 1)) for name in _GATED}
+        super().__init__(weights | gates, activation, hardware)
+
+    def weights(self) -> Weights:
+        """Those of the plain network that computes the same."""
+        weights = super().weights()
+        for name in _GATED:
+            weights[name] = weights[name] * weights.pop(f"{name}_gates")
+        return weights
+
+    def _outer_weights(self) -> list[Tensor]:
+        gated = (self.layers[name] * self.layers[f"{name}_gates"] for name in _GATED)
+        return [self.layers["start"], *gated]

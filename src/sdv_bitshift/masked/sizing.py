@@ -14,13 +14,16 @@ _LONG_RUN_EXAMPLES = 1_500_000
 """Well above what a table below ``_LARGE_TABLE_ROWS`` is shown by default."""
 _FEW_MEASUREMENTS = 3
 """Up to this many fine numbers, a second block gained nothing."""
-_DECAY_ROWS, _DECAY_FIELDS, _MAX_DECAY = 4_000, 20, 1.1
+_DECAY_ROWS, _DECAY_FIELDS, _MAX_DECAY = 2_800, 20, 0.8
 """Few rows, many passes and many fields, up to this number, invite memorising. With this much
 weight decay, the model's likelihood hardly tells members from others."""
 _CLASSES_PER_FIELD = 8
 """About what an ordinary column of categories has."""
 _EXPOSED_ROWS, _EXPOSED_FIELDS = 400, 14
 """Only a table with more rows and fewer fields than these can do with less than the most."""
+_NEXT_WEIGHTS = 0.6, 0.9
+"""Where steps are scarce, each row should teach every head. Where rows are, that only helps the
+network to memorise them."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,9 @@ class Size:
     schedule: Schedule
     width: int
     depth: int
+    next_weight: float
+    """The field that a sampler draws next gets this much of the loss. All masked ones share the
+    rest."""
 
 
 def choose_size(plan: Plan, budget: Budget) -> Size:
@@ -59,7 +65,10 @@ def choose_size(plan: Plan, budget: Budget) -> Size:
         least_steps=least_steps,
     )
     width, depth = _network_size(plan, schedule.steps * batch_size, is_long=is_long)
-    return Size(batch_size, steps_per_epoch, schedule, budget.width or width, budget.depth or depth)
+    scarcity = 1 if has_context else schedule.weight_decay / _MAX_DECAY
+    next_weight = float(np.interp(scarcity, [0, 1], _NEXT_WEIGHTS))
+    width, depth = budget.width or width, budget.depth or depth
+    return Size(batch_size, steps_per_epoch, schedule, width, depth, next_weight)
 
 
 def _n_fields_like(plan: Plan, field: int) -> float:
