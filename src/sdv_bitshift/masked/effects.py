@@ -5,8 +5,9 @@ one by one, by the score test. So few numbers tell little of any row.
 """
 
 import numpy as np
+import pandas as pd
 
-from sdv_bitshift.arrays import Features, Floats
+from sdv_bitshift.arrays import Features, Flags, Floats
 from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.corrections import PairFactors
 from sdv_bitshift.masked.teacher_forcing import Prediction, predictions
@@ -31,21 +32,30 @@ def fit_effects(
     layout, rows = conditionals.plan.layout, rng.permutation(len(table))
     contrasts = [_contrasts(layout, field) for field in range(len(layout.fields))]
     starts = np.cumsum([0, *(own.shape[1] for own in contrasts)])
-    # One row of each identity, so that the rows are independent.
-    rows = rows[np.sort(np.unique(table.identities.groups[rows], return_index=True)[1])]
-    rows = rows[: int(min(_MAX_ROWS, _MAX_WORK / max(starts[-1], 1) ** 2))]
+    is_first = ~pd.Index(table.identities.groups[rows]).duplicated()
+    # The rows of one identity are independent only if their context tells of the earlier ones.
+    kept = np.flatnonzero(is_first | bool(layout.context))
+    n_drawn = sum(contrasts[field].shape[1] for field in conditionals.plan.order)
+    kept = kept[: int(min(_MAX_ROWS, _MAX_WORK / max(starts[-1] * n_drawn, 1)))]
+    rows, is_first = rows[kept], is_first[kept]
     inputs, owners = np.empty((starts[-1], len(rows)), dtype=np.float32), list[tuple[int, int]]()
     effects, n_known = list[PairFactors](), 0
-    for own in predictions(conditionals, table, rows) if len(rows) >= _LEAST_ROWS else ():
+    for own in predictions(conditionals, table, rows) if is_first.sum() >= _LEAST_ROWS else ():
         for field in own.known[n_known:]:
             values = np.pad(contrasts[field], ((0, 1), (0, 0)))[own.classes[field]].T
             inputs[len(owners) : len(owners) + len(values)] = values
             owners += [(field, index) for index in range(len(values))]
         n_known, found = len(own.known), dict[int, Features]()
-        if not owners or not contrasts[own.field].size or own.is_drawn.sum() < _LEAST_ROWS:
+        if (
+            not owners
+            or not contrasts[own.field].size
+            or is_first[own.is_drawn].sum() < _LEAST_ROWS
+        ):
             continue
         known = inputs[: len(owners)] if own.is_drawn.all() else inputs[: len(owners), own.is_drawn]
-        for term, logs in _terms(own, known, contrasts[own.field], float(powers[own.field])):
+        for term, logs in _terms(
+            own, known, contrasts[own.field], float(powers[own.field]), is_first[own.is_drawn]
+        ):
             field, index = owners[term]
             contrast = contrasts[field][:, index] - known[term].mean()
             found[field] = found.get(field, 0) + np.outer(contrast, logs)
@@ -66,12 +76,15 @@ def _contrasts(layout: Layout, field: int) -> Features:
 
 
 def _terms(
-    own: Prediction, inputs: Features, contrasts: Features, power: float
+    own: Prediction, inputs: Features, contrasts: Features, power: float, is_first: Flags
 ) -> list[tuple[int, Features]]:
-    """Each is an input's index, and the log factors on the field's classes for a unit of it."""
+    """Each is an input's index, and the log factors on the field's classes for a unit of it.
+
+    ``is_first`` marks one row of each identity.
+    """
     classes, odds = own.classes[own.field, own.is_drawn], own.probabilities**power + 1e-12
     real, totals = contrasts[classes], np.bincount(classes, minlength=odds.shape[1]) * 1.0
-    is_supported = _is_supported(inputs, real)
+    is_supported = _is_supported(inputs[:, is_first], real[is_first])
     least = max(_LEAST_SCORE, np.sqrt(2 * np.log(is_supported.sum() + 1)))
     inputs, terms = inputs - inputs.mean(axis=1, keepdims=True), []
     for _ in range(_MAX_STEPS):

@@ -9,12 +9,11 @@ from torch import Tensor
 from sdv_bitshift.masked.batches import Batches
 from sdv_bitshift.masked.calibration import calibrate
 from sdv_bitshift.masked.conditionals import Conditionals
-from sdv_bitshift.masked.heads import MixtureHead
 from sdv_bitshift.masked.loss import Loss
 from sdv_bitshift.masked.model import MaskedModel
 from sdv_bitshift.masked.network import GatedNetwork, Network
 from sdv_bitshift.masked.plan import Plan, choose_order
-from sdv_bitshift.masked.sizing import choose_size
+from sdv_bitshift.masked.sizing import choose_mixture, choose_size
 from sdv_bitshift.masked.temperature import fit_powers
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.training import MAX_TRAINING_FEATURES, Budget, split_rows, train
@@ -32,7 +31,7 @@ def fit_model(
     verbose: bool,
     leading: Collection[int] = (),
 ) -> MaskedModel:
-    plan = Plan(layout, choose_order(layout, leading), MixtureHead())
+    plan = Plan(layout, choose_order(layout, leading), choose_mixture(layout))
     size, n_features = choose_size(plan, budget), plan.n_features
     max_rows = min(MAX_TRAINING_FEATURES // n_features, size.schedule.steps * size.batch_size)
     held_out, training = split_rows(table.identities.groups, max_rows, rng)

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sdv_bitshift.masked.heads import MixtureHead
 from sdv_bitshift.masked.plan import Plan
 from sdv_bitshift.nn.training import Budget, Schedule
 from sdv_bitshift.table.fields.codec import MAX_CLASSES
+from sdv_bitshift.table.layout import Layout
 
-_LARGE_TABLE_ROWS = 100_000
+_SMALL_TABLE_ROWS, _LARGE_TABLE_ROWS = 5_000, 100_000
+_FULL_BATCH = 512
 _LONG_RUN_EXAMPLES = 1_500_000
 """Well above what a table below ``_LARGE_TABLE_ROWS`` is shown by default."""
 _FEW_MEASUREMENTS = 3
 """Up to this many fine numbers, a second block gained nothing."""
-_DECAY_ROWS, _DECAY_FIELDS, _MAX_DECAY = 2_800, 20, 0.8
+_DECAY_ROWS, _DECAY_FIELDS, _MAX_DECAY = 3_200, 20, 1.05
 """Few rows, many passes and many fields, up to this number, invite memorising. With this much
 weight decay, the model's likelihood hardly tells members from others."""
 _CLASSES_PER_FIELD = 8
@@ -40,12 +43,12 @@ class Size:
 
 def choose_size(plan: Plan, budget: Budget) -> Size:
     n_rows = plan.layout.n_rows
-    usual_batch = 256 if n_rows < 5_000 else 512
+    usual_batch = 128 if n_rows < 2_000 else 256 if n_rows < _SMALL_TABLE_ROWS else _FULL_BATCH
     batch_size = budget.batch_size or usual_batch
     asked_examples = (budget.epochs or 0) * n_rows or (budget.steps or 0) * batch_size
     is_long = n_rows >= _LARGE_TABLE_ROWS or asked_examples > _LONG_RUN_EXAMPLES
     batch_size = budget.batch_size or (
-        2 * usual_batch if is_long and n_rows >= 5_000 else batch_size
+        2 * usual_batch if is_long and n_rows >= _SMALL_TABLE_ROWS else batch_size
     )
     steps_per_epoch = math.ceil(n_rows / batch_size)
     asked_passes = budget.epochs or (budget.steps or 0) / steps_per_epoch
@@ -55,20 +58,27 @@ def choose_size(plan: Plan, budget: Budget) -> Size:
     n_fields = sum(_n_fields_like(plan, field) for field in [*plan.order, *plan.layout.context])
     # A few dozen rows are memorised within a hundred steps, and a thousand never are.
     least_steps = 50 if has_context else int(np.clip(n_rows, 50, 1_000))
+    decay = _weight_decay(n_rows, n_fields, asked_passes)
     schedule = budget.schedule(
         np.clip(1_000 * (n_rows / 30_000) ** 0.5, 1_500 if has_context else 1_000, 3_000),
         # A check costs about ten steps.
         int(np.clip(2 * steps_per_epoch, max(least_steps // 20, 10), 200)),
         steps_per_epoch,
         rate=3.2e-3,
-        weight_decay=_weight_decay(n_rows, n_fields, asked_passes),
+        # Adam divides by the gradient's noise, so a smaller batch pulls less against the decay.
+        weight_decay=decay * min(batch_size / _FULL_BATCH, 1) ** 0.5,
         least_steps=least_steps,
     )
     width, depth = _network_size(plan, schedule.steps * batch_size, is_long=is_long)
-    scarcity = 1 if has_context else schedule.weight_decay / _MAX_DECAY
+    scarcity = 1 if has_context else decay / _MAX_DECAY
     next_weight = float(np.interp(scarcity, [0, 1], _NEXT_WEIGHTS))
     width, depth = budget.width or width, budget.depth or depth
     return Size(batch_size, steps_per_epoch, schedule, width, depth, next_weight)
+
+
+def choose_mixture(layout: Layout) -> MixtureHead:
+    """A small table's numbers have few classes, and so need more Gaussians."""
+    return MixtureHead(3 if layout.n_rows < _SMALL_TABLE_ROWS else 2)
 
 
 def _n_fields_like(plan: Plan, field: int) -> float:

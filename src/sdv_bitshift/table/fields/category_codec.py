@@ -12,7 +12,7 @@ from sdv_bitshift.table.counts import MIN_IDENTITIES
 from sdv_bitshift.table.draws import GroupedChoice
 from sdv_bitshift.table.fields.codec import MAX_CLASSES, Codec, class_codes
 
-_ROWS_PER_CLASS = 200
+_ROWS_PER_CLASS = 60
 """Enough for the network to learn a class of alike categories, and not its single rows."""
 
 
