@@ -12,8 +12,9 @@ from sdv_bitshift.masked.corrections import Corrections
 from sdv_bitshift.masked.heads import MixtureHead, TargetProbabilities
 from sdv_bitshift.masked.loss import Loss
 from sdv_bitshift.masked.network import Network
+from sdv_bitshift.masked.order import choose_order
 from sdv_bitshift.masked.oversampling import class_rates
-from sdv_bitshift.masked.plan import Plan, choose_order
+from sdv_bitshift.masked.plan import Plan
 from sdv_bitshift.masked.proposal import Proposal
 from sdv_bitshift.masked.sizing import choose_size
 from sdv_bitshift.masked.temperature import fit_powers
@@ -30,7 +31,7 @@ def untrained(table, hardware=CPU, depth=1):
     rng = np.random.default_rng(0)
     specs = {name: ColumnSpec(sdtype_of(table[name])) for name in table}
     layout, rows = learn_layout(table, specs, [], [], [], rng)
-    plan = Plan(layout, choose_order(layout), MixtureHead())
+    plan = Plan(layout, choose_order(layout, rows), MixtureHead())
     n_features, prior = plan.n_features, plan.prior_outputs()
     network = Network.untrained(n_features, prior, 16, depth, hardware, rng)
     network.rows = rows
@@ -222,4 +223,4 @@ def test_a_narrow_table_gets_less_weight_decay_unless_it_has_many_categories():
         plan = untrained(pd.DataFrame({"kind": kinds, "x": rng.random(3_000)}))[0]
         return choose_size(plan, Budget(None, None, np.inf)).schedule.weight_decay
 
-    assert decay(3) < 0.3 < 1 < decay(120)
+    assert decay(3) < 0.2 < 0.6 < decay(120)

@@ -12,7 +12,8 @@ from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.loss import Loss
 from sdv_bitshift.masked.model import MaskedModel
 from sdv_bitshift.masked.network import GatedNetwork, Network
-from sdv_bitshift.masked.plan import Plan, choose_order
+from sdv_bitshift.masked.order import choose_order
+from sdv_bitshift.masked.plan import Plan
 from sdv_bitshift.masked.sizing import choose_mixture, choose_size
 from sdv_bitshift.masked.temperature import fit_powers
 from sdv_bitshift.nn.device import Hardware
@@ -31,7 +32,7 @@ def fit_model(
     verbose: bool,
     leading: Collection[int] = (),
 ) -> MaskedModel:
-    plan = Plan(layout, choose_order(layout, leading), choose_mixture(layout))
+    plan = Plan(layout, choose_order(layout, table, leading), choose_mixture(layout))
     size, n_features = choose_size(plan, budget), plan.n_features
     max_rows = min(MAX_TRAINING_FEATURES // n_features, size.schedule.steps * size.batch_size)
     held_out, training = split_rows(table.identities.groups, max_rows, rng)

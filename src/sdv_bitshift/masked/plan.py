@@ -1,4 +1,4 @@
-"""The order in which fields are unmasked, and where each lies in the network's input and output."""
+"""Each field's turn, and where it lies in the network's input and output."""
 
 from collections.abc import Collection
 from functools import cached_property
@@ -7,48 +7,8 @@ import numpy as np
 
 from sdv_bitshift.arrays import Features, Floats, Ints
 from sdv_bitshift.masked.heads import MixtureHead
+from sdv_bitshift.masked.order import find_needs
 from sdv_bitshift.table.layout import Layout
-
-_RARE_LABEL_SHARE = 0.02
-"""A batch holds only a handful of rows with a rarer label."""
-
-
-def choose_order(layout: Layout, leading: Collection[int] = ()) -> list[int]:
-    """Links first, which reveal their columns too. Then many-valued fields, and few-valued last.
-
-    A rare label comes early too: what its rows look like is easier to learn than when it occurs.
-    A column that follows from others comes, with its derived fields, as soon as they are there.
-    The ``leading`` columns come right after the links.
-    """
-
-    def fineness(field: int) -> tuple[int, float]:
-        if field in leading:
-            return 4, 0
-        if field in layout.numbers:
-            return 1, layout.numbers[field].entropy
-        codec = layout.categories[field]
-        if len(codec.values) == 2 and codec.class_shares.min() < _RARE_LABEL_SHARE:
-            return 3, 0
-        return 2 if codec.profiles.size else 0, len(codec.values)
-
-    needs = _needs(layout)
-    columns = sorted(sorted(layout.unlinked), key=fineness, reverse=True)
-    free = [column for column in columns if not needs.get(column)]
-    order, waiting = list(layout.combinations), [column for column in columns if needs.get(column)]
-    for column in free:
-        ready = [column]
-        while ready:
-            order += [*layout.leading_to(ready[0]), ready[0]]
-            ready = [c for c in waiting if c not in order and needs[c].issubset(order)]
-    return order
-
-
-def _needs(layout: Layout) -> dict[int, set[int]]:
-    """For each column that equations give, the unlinked columns that must come before it."""
-    needs: dict[int, set[int]] = {}
-    for equation in layout.equations:
-        needs.setdefault(equation.columns[-1], set()).update(layout.unlinked & {*equation.sources})
-    return needs
 
 
 class Plan:
@@ -83,7 +43,7 @@ class Plan:
         Each such formula is solved for its finest source, which then counts as given in turn.
         """
         layout, fixed, order = self.layout, set(given), dict.fromkeys(self.layout.combinations)
-        needs = _needs(layout)
+        needs = find_needs(layout)
 
         def visit(column: int) -> None:
             if column not in order and column not in fixed:

@@ -22,7 +22,7 @@ _PRIME = 1_009
 _MAX_CLUSTERS = 64
 """Keeps the softmax narrow."""
 _CLASSES_PER_RAMP = 4
-_MAX_RAMPS = 16
+_LEAST_RAMPS, _MAX_RAMPS = 6, 16
 """Ramps are inputs, which cost time in every step; a few bends serve any threshold."""
 
 
@@ -64,6 +64,7 @@ class NumberCodec(Codec, kind="number codec"):
         # 1.25 mean deviations are one standard deviation of a normal, and outliers sway them less.
         spread = float(1.25 * np.average(np.abs(middles - centre), weights=weights)) or 1.0
         n_ramps = min((classes[-1] + 1 + bool(n_missing)) // _CLASSES_PER_RAMP, _MAX_RAMPS)
+        n_ramps = max(n_ramps, min(len(lows) // _CLASSES_PER_RAMP, _LEAST_RAMPS))
         scaling = centre, spread, int(n_ramps), _SCORE_LIMIT
         return cls(codes, lows, highs, weights, classes, n_missing, *scaling, grids, shares)
 
