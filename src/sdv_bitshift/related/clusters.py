@@ -15,6 +15,7 @@ from sdv_bitshift.table.counts import Identities, Tally
 from sdv_bitshift.table.fields.category_codec import group_alike
 from sdv_bitshift.table.fields.profiles import summary
 
+CLUSTER = "cluster()"
 _IDENTITIES_PER_CLUSTER, _MAX_CLUSTERS = 40, 16
 """Enough for both models to learn a cluster, and not its single members."""
 _LEAST_MEAN_ROWS = 2
@@ -48,5 +49,6 @@ def find_clusters(
     return clusters
 
 
-def partly_hidden(clusters: Floats, rng: np.random.Generator) -> Floats:
-    return np.where(rng.random(len(clusters)) < _HIDDEN_SHARE, np.nan, clusters)
+def partly_hidden(outline: Columns, n_histories: int, rng: np.random.Generator) -> Columns:
+    shown = np.where(rng.random(n_histories) < _HIDDEN_SHARE, np.nan, 1)
+    return {name: replace(values, cells=values.cells * shown) for name, values in outline.items()}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from sdv_bitshift.arrays import Floats, Ints
+from sdv_bitshift.arrays import Ints
 from sdv_bitshift.related.histories import Histories
 from sdv_bitshift.related.model import TableModel
 from sdv_bitshift.related.schema import Reference
@@ -23,8 +23,8 @@ class Rows:
     """Its own."""
     offered: Columns = field(default_factory=dict)
     """What its rows say of their children: counts, first and last times, fixed columns."""
-    clusters: Floats | None = None
-    """Of each history, or NaN where it is unknown."""
+    outline: Columns = field(default_factory=dict)
+    """What is known ahead of each history: its cluster and its goals. NaN is unknown."""
 
     def __len__(self) -> int:
         return len(self.histories)
@@ -58,8 +58,7 @@ def from_parents(
 def of_history(model: TableModel, rows: Rows) -> Columns:
     """A row's place and time, and the columns that its whole history shares."""
     inputs = rows.histories.inputs() if model.schema.owner else {}
-    if rows.clusters is not None:
-        inputs["cluster()"] = replace(labels(rows.clusters), index=rows.histories.of_row)
+    inputs |= through(rows.outline, rows.histories.of_row)
     if timeline := model.timeline:
         inputs |= timeline.inputs(rows.columns[timeline.column.name].at(), rows.histories)
     return inputs | {name: replace(rows.columns[name], is_source=True) for name in model.fixed}

@@ -8,6 +8,7 @@ import numpy as np
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.model import MaskedModel
 from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.related.goals import headings
 from sdv_bitshift.related.histories import MEMORIES, Histories, walk
 from sdv_bitshift.related.inputs import at_own_pace, memory_name
 from sdv_bitshift.related.values import Columns, Values
@@ -116,6 +117,7 @@ def context_of(
         for kind, of_kind in zip(MEMORIES, memory, strict=True)
         for name, cells in zip(target_names(model), of_kind, strict=True)
     }
+    memories |= headings(dict(zip(target_names(model), memory[0], strict=True)), inputs, rows)
     names = {column: model.layout.names[column] for column in model.layout.context}
     return {c: memories[n] if n in memories else inputs[n].at(rows) for c, n in names.items()}
 

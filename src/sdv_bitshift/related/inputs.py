@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sdv_bitshift.arrays import Floats, Ints
+from sdv_bitshift.related.goals import headings
 from sdv_bitshift.related.histories import MEMORIES, Histories, walk
 from sdv_bitshift.related.values import REAL, Columns, Values, labels
 
@@ -47,7 +48,10 @@ def remembered(targets: Columns, inputs: Columns, histories: Histories, rows: In
         found = dict(zip(MEMORIES, memories[:, column, :-1], strict=True))
         for kind, told in _memories_of(values, found, len(targets) <= _NARROW_TABLE).items():
             further[memory_name(kind, name)] = replace(told, index=slots)
-    return further
+    previous = dict(zip(targets, memories[0, :, :-1], strict=True))
+    return further | {
+        name: Values(own, index=slots) for name, own in headings(previous, inputs, rows).items()
+    }
 
 
 def _memories_of(values: Values, found: dict[str, Floats], is_narrow: bool) -> Columns:

@@ -8,8 +8,9 @@ import pandas as pd
 
 from sdv_bitshift.related.arranging import Arranged, Source, arrange
 from sdv_bitshift.related.choices import Choice
-from sdv_bitshift.related.clusters import find_clusters, partly_hidden
+from sdv_bitshift.related.clusters import CLUSTER, find_clusters, partly_hidden
 from sdv_bitshift.related.context import Rows, from_parents, of_history
+from sdv_bitshift.related.goals import find_goals, goal_name
 from sdv_bitshift.related.histories import Histories
 from sdv_bitshift.related.model import TableModel
 from sdv_bitshift.related.training import Trainer
@@ -70,9 +71,12 @@ def _offer_history(own: Arranged, tables: Mapping[str, Rows], rng: np.random.Gen
         values = rows.columns[name]
         offered[model.fixed_name(name)] = replace(values, cells=histories.first(values.cells))
     varying = {name: rows.columns[name] for name in rows.columns if name not in model.given}
+    goals = find_goals(varying, histories, rng)
+    outline = {goal_name(name): Values(cells) for name, cells in goals.items()}
     if (clusters := find_clusters(varying, histories, own.identities, rng)) is not None:
-        offered[model.cluster_name] = replace(labels(clusters), is_leading=True)
-        rows.clusters = partly_hidden(clusters, rng)
+        outline[CLUSTER] = replace(labels(clusters), is_leading=True)
+    offered |= {model.outline_name(name): values for name, values in outline.items()}
+    rows.outline = partly_hidden(outline, len(histories.counts), rng)
     is_public = bool(rows.columns) and all(values.is_public for values in rows.columns.values())
     for name, values in offered.items():
         cells = values.cells[: len(parent)]

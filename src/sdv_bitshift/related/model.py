@@ -56,9 +56,9 @@ class TableModel(Saved, kind="table model"):
     def count_name(self) -> str:
         return f"count({self.title})"
 
-    @property
-    def cluster_name(self) -> str:
-        return f"cluster({self.title})"
+    def outline_name(self, name: str) -> str:
+        """Among the parent's columns."""
+        return name.replace("(", f"({self.title}.", 1).replace(".)", ")")
 
     def given_count(self, parent: TableModel, count: int, n_rows: int) -> dict[str, Floats]:
         """What asks the parent for rows that suit this count, or the nearest that it knows."""

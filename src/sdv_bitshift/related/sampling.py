@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.related.clusters import CLUSTER
 from sdv_bitshift.related.context import Rows, from_parents, of_history
 from sdv_bitshift.related.drawing import Demands, Sampler, draw_rows, target_names
 from sdv_bitshift.related.finishing import finish, key_columns
+from sdv_bitshift.related.goals import goal_name
 from sdv_bitshift.related.histories import Histories
 from sdv_bitshift.related.model import TableModel, missing_name
 from sdv_bitshift.related.schema import joint_codes
@@ -126,8 +128,9 @@ class Database:
         parent.offered[model.count_name] = whole(wanted[index >= 0])
         rows = Rows(histories, {owner: index[histories.of_row]}, {})
         is_past = histories.place < (past.histories.counts[histories.of_row] if past else 0)
-        if clusters := offered.get(model.cluster_name):
-            rows.clusters = clusters.at() * (np.nan if past else 1)
+        for name in (CLUSTER, *map(goal_name, model.layout.names)):
+            if values := offered.get(model.outline_name(name)):
+                rows.outline[name] = Values(values.at() * (np.nan if past else 1))
         for name in model.fixed:
             codec = model.layout.codecs[model.layout.names.index(name)]
             cells = offered[model.fixed_name(name)].at()
