@@ -17,9 +17,11 @@ _LONG_RUN_EXAMPLES = 1_500_000
 """Well above what a table below ``_LARGE_TABLE_ROWS`` is shown by default."""
 _FEW_MEASUREMENTS = 3
 """Up to this many fine numbers, a second block gained nothing."""
-_DECAY_ROWS, _DECAY_FIELDS, _MAX_DECAY = 3_200, 20, 1.05
+_DECAY_ROWS, _DECAY_FIELDS, _MAX_DECAY = 2_400, 20, 1.0
 """Few rows, many passes and many fields, up to this number, invite memorising. With this much
 weight decay, the model's likelihood hardly tells members from others."""
+_DILUTING_TURNS = 25
+"""With more, each field is so seldom the next that its gradient pulls less against the decay."""
 _CLASSES_PER_FIELD = 8
 """About what an ordinary column of categories has."""
 _EXPOSED_ROWS, _EXPOSED_FIELDS = 400, 14
@@ -43,7 +45,7 @@ class Size:
 
 def choose_size(plan: Plan, budget: Budget) -> Size:
     n_rows = plan.layout.n_rows
-    usual_batch = 128 if n_rows < 2_000 else 256 if n_rows < _SMALL_TABLE_ROWS else _FULL_BATCH
+    usual_batch = 128 if n_rows < 1_500 else 256 if n_rows < _SMALL_TABLE_ROWS else _FULL_BATCH
     batch_size = budget.batch_size or usual_batch
     asked_examples = (budget.epochs or 0) * n_rows or (budget.steps or 0) * batch_size
     is_long = n_rows >= _LARGE_TABLE_ROWS or asked_examples > _LONG_RUN_EXAMPLES
@@ -58,7 +60,7 @@ def choose_size(plan: Plan, budget: Budget) -> Size:
     n_fields = sum(_n_fields_like(plan, field) for field in [*plan.order, *plan.layout.context])
     # A few dozen rows are memorised within a hundred steps, and a thousand never are.
     least_steps = 50 if has_context else int(np.clip(n_rows, 50, 1_000))
-    decay = _weight_decay(n_rows, n_fields, asked_passes)
+    decay = _weight_decay(n_rows, n_fields, len(plan.order), asked_passes)
     schedule = budget.schedule(
         np.clip(1_000 * (n_rows / 30_000) ** 0.5, 1_500 if has_context else 1_000, 3_000),
         # A check costs about ten steps.
@@ -87,8 +89,9 @@ def _n_fields_like(plan: Plan, field: int) -> float:
     return max(len(codec.class_shares) / _CLASSES_PER_FIELD, 1) if codec else 1
 
 
-def _weight_decay(n_rows: int, n_fields: float, n_passes: float) -> float:
+def _weight_decay(n_rows: int, n_fields: float, n_turns: int, n_passes: float) -> float:
     decay = _DECAY_ROWS / n_rows * min(n_fields / _DECAY_FIELDS, 1) * max(n_passes / 50, 1)
+    decay *= min(_DILUTING_TURNS / n_turns, 1)
     exposure = max(_EXPOSED_ROWS / n_rows, n_fields / _EXPOSED_FIELDS)
     return min(decay, _MAX_DECAY * min(exposure, 1))
 
