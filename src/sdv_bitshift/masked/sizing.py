@@ -17,7 +17,7 @@ _LONG_RUN_EXAMPLES = 1_500_000
 """Well above what a table below ``_LARGE_TABLE_ROWS`` is shown by default."""
 _FEW_MEASUREMENTS = 3
 """Up to this many fine numbers, a second block gained nothing."""
-_DECAY_ROWS, _DECAY_FIELDS, _MAX_DECAY = 2_400, 20, 1.0
+_DECAY_ROWS, _DECAY_FIELDS, _MAX_DECAY = 2_800, 20, 1.0
 """Few rows, many passes and many fields, up to this number, invite memorising. With this much
 weight decay, the model's likelihood hardly tells members from others."""
 _DILUTING_TURNS = 25
