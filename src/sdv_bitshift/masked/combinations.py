@@ -41,7 +41,7 @@ def draw_combinations(
         is_option: Which combinations may be drawn.
         distributions: The field's, in some of the rows. None if nothing else is known.
         rng: The source of the draws.
-        tilt: Further factors on the classes, where the network is asked.
+        tilt: Further factors on the classes.
     """
     combination, chosen = conditionals.plan.layout.combinations[field], np.full(cells.shape[1], -1)
     key_of_combination, keys = combination.link.match(cells, indices)
@@ -59,6 +59,7 @@ def draw_combinations(
         group_of_option = group_of_option * counts.shape[1] + codec.class_of_value[options]
         groups = keys * counts.shape[1] + classes
     positions = even_uniforms_within(pd.factorize(groups)[0], rng)
-    choice = GroupedChoice(group_of_option, codec.weights[options])
+    tilts = np.broadcast_to(tilt, len(codec.class_shares))[codec.class_of_value[options]]
+    choice = GroupedChoice(group_of_option, codec.weights[options] * tilts)
     chosen[rows] = options[choice.draw(groups, positions)]
     return chosen

@@ -87,9 +87,10 @@ class ImportanceSampler:
         for group in np.flatnonzero(is_piloted):
             rows = np.flatnonzero(groups == group)
             tried = [self._pilot(given, rows, ranges_first=True)]
-            if self.ranges and tried[0].per_row > _MAX_CANDIDATES / 2:
+            if self.ranges and tried[0].per_row > _PASSES:
                 tried.append(self._pilot(given, rows, ranges_first=False))
-            best = min(tried, key=lambda steering: steering.per_row)
+            # With nothing given, rows that are drawn in turn are weighed in the same pass.
+            best = min(tried, key=lambda own: own.per_row * (1 + bool(given or own.ranges_first)))
             yield rows, best._replace(per_row=min(best.per_row, _MAX_CANDIDATES))
         if len(rows := np.flatnonzero(~is_piloted[groups])):
             n_turns = 1 + max(map(plan.turns.__getitem__, [*given, *self.ranges]))
@@ -105,6 +106,8 @@ class ImportanceSampler:
                 break
             weights = softmax(logs)
             share = 1 / (weights @ weights) / _PILOT_ROWS
+            if not ranges_first and self._has_solved_ranges():
+                break
             # A few huge weights say which way to go, but not how far.
             weights = weights.clip(max=1 / _PILOT_ROWS**0.5)
             tilts = {
@@ -112,16 +115,26 @@ class ImportanceSampler:
                 for field, (drawn, odds) in pilot.odds.items()
                 if weights[drawn].any()
             }
+            tilts = {field: tilt for field, tilt in tilts.items() if np.ptp(tilt)}
             if share >= _GOOD_SHARE:
                 break
         return _Steering(tilts, ranges_first, _SURPLUS / share)
+
+    def _has_solved_ranges(self) -> bool:
+        """Drawn in turn, such a column just hits or misses. Tilts would lose the rare hits."""
+        layout = self.conditionals.plan.layout
+        return any(e.columns[-1] in self.ranges and not e.moves for e in layout.equations)
 
     def _tilt(self, classes: Ints, odds: np.ndarray, weights: Floats, share: float) -> Floats:
         rows = repeat_by(weights, len(weights), self.rng)
         totals = np.bincount(classes[rows].clip(min=0), minlength=odds.shape[1]).astype(np.float64)
         odds = odds[rows] + 1e-20
         odds /= odds.sum(axis=1, keepdims=True)
-        return class_factors(odds, totals, prior=_TILT_PRIOR / share**0.5, limit=30)
+        # As James and Stein would shrink it: tilts that are only noise spoil the weights.
+        expected = odds.sum(axis=0) + 1 / share
+        chi_square = share * ((totals + 1 / share - expected) ** 2 / expected).sum()
+        kept = max(1 - (1 - 1 / (share * expected)).sum() / (chi_square + 1e-9), 0)
+        return class_factors(odds, totals, prior=_TILT_PRIOR / share**0.5, limit=30) ** kept
 
     def _candidates(
         self, given: Given, rows: Ints, tilts: dict[int, Floats], *, records: bool = False

@@ -69,7 +69,7 @@ class Candidates(Proposal):
         if self._ranges:  # Values that were drawn ahead may break a rule between them.
             given = {field: self.cells[field] for field in self._given}
             self.valid &= ~find_unlawful(self._layout, given, len(self.valid))
-        logs = self._log_p() - self._log_q if self.valid.any() else self._log_q
+        logs = self._log_p() - self._log_q if self._given and self.valid.any() else -self._log_q
         return np.where(self.valid & np.isfinite(logs), logs, -np.inf)
 
     def finish(self, rows: Ints) -> tuple[Floats, Flags]:
@@ -96,11 +96,15 @@ class Candidates(Proposal):
         if distributions:
             self._drawn[field] = np.bincount(rows, minlength=len(self.valid)) > 0
             factors = self._weights(field, rows, known, self._ranges)
-            self._log_q[rows] += self._score(distributions, field, rows, known, factors, tilt)
+            if self._given or field in self._tilts or field in self._layout.combinations:
+                self._log_q[rows] += self._score(distributions, field, rows, known, factors, tilt)
+                if not self._given:  # A free row would have seen the same, so p needs no pass.
+                    free = self._weights(field, rows, known, {})
+                    self._log_q[rows] -= self._score(distributions, field, rows, known, free, 1.0)
             if self._records:
                 power = np.float32(self._corrections.powers[field])
                 odds = class_probabilities(distributions).cpu().numpy() ** power
-                self.odds[field] = rows, odds * factors
+                self.odds[field] = rows, factors * (1 if self._is_counted(field, known) else odds)
 
     def _draw_ahead(self, column: int) -> None:
         """A column with a range gets its value first, and then counts as given."""
@@ -217,10 +221,16 @@ class Candidates(Proposal):
         if not (combination := layout.combinations.get(field)):
             power, bounds = float(self._corrections.powers[field]), self._bounds(field, rows, known)
             return score(distributions, field, cells, factors * tilt, power, bounds)
-        if known <= set(combination.link.columns):  # The network is not asked.
-            return -np.log(factors.sum(axis=1))
-        own = factors[rows, combination.codec.classes(cells)]
+        own = factors[rows, classes := combination.codec.classes(cells)]
+        if self._is_counted(field, known):
+            tilted: Floats = factors * tilt
+            return np.log(tilted[rows, classes] / own / tilted.sum(axis=1))
         return score(distributions, field, cells, factors * tilt) - np.log(own)
+
+    def _is_counted(self, field: int, known: set[int]) -> bool:
+        """Whether it is a link that is drawn by its counts alone, as nothing else is known."""
+        combination = self._layout.combinations.get(field)
+        return combination is not None and known <= set(combination.link.columns)
 
     def _bounds(self, field: int, rows: Ints, known: set[int]) -> Floats | None:
         """``(2, n_rows)``: the ranks outside which orders have a number drawn again."""
