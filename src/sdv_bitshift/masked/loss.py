@@ -11,6 +11,10 @@ from sdv_bitshift.masked.network import Network
 from sdv_bitshift.masked.plan import Plan
 from sdv_bitshift.nn.device import Hardware
 
+_ROUNDING = 3e-7
+"""Of a Gaussian's share in float32. Where that rounds to 0 its slope does not, and the gradient
+of the logarithm would be huge."""
+
 
 class Batch(NamedTuple):
     """Masked rows, and all of their loss that does not depend on the network."""
@@ -49,6 +53,6 @@ class Loss:
         of_numbers, of_categories = probabilities.split([n_numbers, len(batch.targets) - n_numbers])
         gaussians = self._mixture.read(of_mixtures.view(n_numbers, self._mixture.n_outputs, n_rows))
         low, high = gaussians.below(batch.windows[:2])
-        of_numbers = gaussians.mix(of_numbers, (high - low) * batch.windows[2])
+        of_numbers = gaussians.mix(of_numbers, (high - low + _ROUNDING) * batch.windows[2])
         logs = torch.cat([of_numbers, of_categories]).add(1e-20).log()
         return -(logs * batch.weights).sum(dim=0)

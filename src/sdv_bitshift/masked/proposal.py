@@ -51,18 +51,18 @@ class Proposal:
 
     def turns(self) -> Iterator[int]:
         """The fields to unmask. Of the links, the one that is most pinned down goes first."""
-        known, links = self.known, list(self._layout.combinations)
+        known, links, derived = self.known, list(self._layout.combinations), self._layout.derived
         while links:
             links.remove(field := max(links, key=self._pinning))
             yield field
         for field in self._conditionals.plan.order_given(self._given):
             # Where a formula's column is given, its residual must come before its last source.
-            for other in self._layout.derived_from.get(field, ()):
-                is_last = set(self._layout.derived[other].equation.columns) - known == {
-                    other,
-                    field,
-                }
-                if is_last and self._layout.pins_down(other, field):
+            source = derived[field].column if field in derived else field
+            for other in self._layout.derived_from.get(source, ()):
+                is_last = set(derived[other].equation.columns) - known == {other, source}
+                # Only a tie is sure to say more of the source than the source's own residual.
+                is_sure = source == field or other not in self._layout.numbers
+                if is_last and is_sure and self._layout.pins_down(other, source):
                     yield other
             if field not in known:
                 yield field

@@ -144,13 +144,15 @@ class Candidates(Proposal):
             is_drawn = ~solved.get(field, np.zeros(n_rows, dtype=bool))
             if len(rows := np.flatnonzero(is_drawn & self._are_rounded(field))):
                 logs[rows] += self._log_rounded(hidden, field, rows, known)
-                logs[rows] += self._log_slopes(field, {*self._given, *self._ranges})[rows]
+                for solved_for in (field, layout.derived[field].column):
+                    logs[rows] += self._log_slopes(solved_for, {*self._given, *self._ranges})[rows]
                 is_drawn[rows] = False
             if len(rows := np.flatnonzero(is_drawn)):
                 own = hidden if is_drawn.all() else hidden[conditionals.hardware.tensor(rows)]
                 distributions = conditionals.distributions(own, field)
                 factors = self._weights(field, rows, known, {})
                 logs[rows] += self._score(distributions, field, rows, known, factors, 1.0)
+            logs += self._log_chance_ties(field)
             if (difference := is_drawn * 1 - self._drawn.get(field, False)).any():
                 differences[field] = difference
             fresh = conditionals.plan.revealed_with(field)
@@ -160,6 +162,16 @@ class Candidates(Proposal):
             if field not in self._given:
                 logs += (difference > 0) * self._log_slopes(field, {*self._given, *differences})
         return logs
+
+    def _log_chance_ties(self, field: int) -> Floats | float:
+        """A given number that happens to be tied is certain. Per unit, that is one over its step."""
+        derived = self._layout.derived.get(field)
+        if not (isinstance(derived, Residual) and derived.is_tie and derived.column in self._given):
+            return 0.0
+        if not (codec := self._layout.numbers.get(derived.column)):
+            return 0.0
+        is_hit = ~(np.isnan(self.cells[field]) | self._drawn.get(field, False))
+        return -np.log(codec.resolution) * is_hit
 
     def _are_rounded(self, field: int) -> Flags:
         """The rows in which a residual was not drawn, but read off a column that is rounded."""
