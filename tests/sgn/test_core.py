@@ -37,7 +37,7 @@ def test_latents_of_different_labels_become_orthogonal(spec):
     )
 
     def cosines(eta):
-        options = {"spec": spec, "eta": eta, "epochs": 30, "batch_size": 1_200}
+        options = {"recipe": "paper", "spec": spec, "eta": eta, "epochs": 30, "batch_size": 1_200}
         model = fitted(table, cls=SGNSynthesizer, target="kind", **options)._model
         features = model.inputs(model.layout, np.stack(list(model.layout.read(table).values())))
         latents = model.encode(features, CPU)

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -45,18 +46,20 @@ def rows_of(synthesizer, n_rows=2_000):
     return synthesizer.sample(n_rows)["t"]
 
 
-@pytest.fixture(scope="module")
+@cache
+def trained_by(recipe):
+    metadata = Metadata.detect_from_dataframes({"t": SOURCE}, infer_keys=None)
+    return sgn(SOURCE, metadata, target="ill", recipe=recipe)
+
+
+@pytest.fixture
 def trained():
-    return sgn(
-        SOURCE, Metadata.detect_from_dataframes({"t": SOURCE}, infer_keys=None), target="ill"
-    )
+    return trained_by("default")
 
 
 @pytest.fixture(params=["default", "paper"])
-def either(request, trained):
-    synthesizer = copy.deepcopy(trained)
-    synthesizer.recipe = request.param
-    return synthesizer
+def either(request):
+    return copy.deepcopy(trained_by(request.param))
 
 
 @pytest.fixture
@@ -164,6 +167,14 @@ def test_the_summary_names_what_moved_and_nothing_else(synthesizer):
     assert "Flagged" in repr(summary)
 
 
+def test_rows_of_the_same_domain_leave_the_label_shares_to_the_source(synthesizer):
+    few = patients(100, 7).drop(columns="risk")
+    own, of_source = ((table["ill"] == "yes").mean() for table in (few, SOURCE))
+    assert abs(own - of_source) > 0.04
+    synthesizer.adapt(few)
+    assert (rows_of(synthesizer)["ill"] == "yes").mean() == pytest.approx(of_source, abs=0.02)
+
+
 def test_label_shares_with_and_without_rows(either):
     for rows in (FEW, None):
         either.adapt(rows, label_shares={"yes": 9, "no": 1})
@@ -225,10 +236,11 @@ def test_no_mix_has_one_rows_whole_profile_but_the_papers_which_says_so():
         return states.assign(x=rng.normal(size=n_rows), y=rng.choice(labels, n_rows).astype(object))
 
     # The source lacks the label, so every row is a mix.
-    synthesizer, few = sgn(table(500, ["a", "b"]), target="y", epochs=1), table(100, ["c"])
+    source, few = table(500, ["a", "b"]), table(100, ["c"])
+    synthesizer = sgn(source, target="y", epochs=1)
     synthesizer.adapt(few)
     assert share_found(rows_of(synthesizer), few.drop(columns="x")) == 0
-    synthesizer.recipe = "paper"
+    synthesizer = sgn(source, target="y", epochs=1, recipe="paper")
     with pytest.warns(UserWarning, match="can give their people away"):
         synthesizer.adapt(few)
     assert share_found(rows_of(synthesizer), few.drop(columns="x")) == 1

@@ -1,7 +1,8 @@
 """Bayesian model averaging over the ways in which the label may have changed.
 
-It may follow the source's prediction, or depend anew on a few features, or a little on all of
-them. A hundred rows seldom single out one way, so each counts as much as its evidence.
+It may follow the source's predictions, exactly or roughly, or that of the pooled rows. It may
+depend anew on a few features, or a little on all of them. A hundred rows seldom single out one
+way, so each counts as much as its evidence.
 """
 
 import numpy as np
@@ -21,14 +22,21 @@ _SMOOTH_VARIANCES = 0.1, 1.0
 """Of a Gaussian process over all the features: a slight change, and a wholly new relation."""
 _SMOOTH_LOG_PRIOR = -1.0
 """The two together are about as likely as no change."""
+_UNCHANGED_LOG_PRIORS, _LEAST_LEEWAY = (2.0, -1.0), 0.01
+"""Of a label that follows the source exactly: likely unless other columns have shifted."""
 _MAX_COMPONENTS, _ROWS_PER_COMPONENT, _MAX_CENTRES = 20, 5, 200
 """The process keeps its kernel's leading components. The rows could determine no more."""
 
 
 class AveragedCorrection:
-    """Is called as a ``Correction`` is. ``freedom`` is its effective number of coefficients."""
+    """Is called as a ``Correction`` is. ``freedom`` is its effective number of coefficients.
 
-    def __init__(self, predictions: Floats, features: Floats, targets: Floats) -> None:
+    The last of the ``predictions`` is that of the pooled rows.
+    """
+
+    def __init__(
+        self, predictions: Floats, features: Floats, targets: Floats, *, is_shifted: bool
+    ) -> None:
         self._centres = features[:: -(-len(features) // _MAX_CENTRES)]
         distances = cdist(self._centres, self._centres, "sqeuclidean")
         self._width = distances.mean() or 1.0
@@ -37,13 +45,20 @@ class AveragedCorrection:
         self._components = vectors[:, leading] / np.sqrt(sizes[leading].clip(min=1e-6))
         extended, n_features = self._extended(features), features.shape[1]
 
-        def fit(variances: Floats, log_prior: float) -> Fit:
-            found = fit_correction(predictions, extended, targets, variances)
+        is_pooled = np.arange(len(predictions)) == len(predictions) - 1
+        of_source = ~is_pooled / (len(predictions) - 1)
+
+        def fit(
+            variances: Floats, log_prior: float, trust: Floats = of_source, leeway: float = 1
+        ) -> Fit:
+            found = fit_correction(predictions, extended, targets, variances, trust, leeway)
             return found._replace(evidence=found.evidence + log_prior)
 
         variances = np.zeros(extended.shape[1])
         is_smooth = np.arange(len(variances)) >= n_features
         fits = [fit(is_smooth * variance, _SMOOTH_LOG_PRIOR) for variance in _SMOOTH_VARIANCES]
+        fits.append(fit(variances, _UNCHANGED_LOG_PRIORS[is_shifted], leeway=_LEAST_LEEWAY))
+        fits.append(fit(variances, 0, is_pooled * 1.0))
         fits.append(fit(variances, 0))
         for n_changes in range(1, min(_MAX_CHANGES, n_features) + 1):
             gains = np.where(variances[:n_features], 0, _log_bayes_factors(features, fits[-1]))

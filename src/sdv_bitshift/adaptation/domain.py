@@ -9,6 +9,7 @@ from sdv_bitshift.adaptation.cross_validation import cross_validate
 from sdv_bitshift.adaptation.mixing import LatentMixer, NeighbourMixer
 from sdv_bitshift.adaptation.protection import find_loose_links, replace_rare
 from sdv_bitshift.adaptation.relabelling import Relabelling
+from sdv_bitshift.adaptation.reweighting import differ
 from sdv_bitshift.adaptation.source_rows import draw_given
 from sdv_bitshift.adaptation.space import Space, label_means
 from sdv_bitshift.adaptation.transfer import Transfer
@@ -58,11 +59,17 @@ class Adaptation:
         least = 1 if is_public or as_published else MIN_IDENTITIES
         self.can_mix = identities.count(self.labels, len(space.classes)) >= least
         """For each label: mixes of fewer rows would lie around those."""
+        self.transfer = Transfer(space, rows, rng)
         self.shares = np.bincount(self.labels, minlength=len(space.classes)).astype(float)
+        of_source = space.labels(self.source)
+        if len(self.labels) and not self.transfer.is_shifted and not differ(of_source, self.labels):
+            # Where nothing has shifted, the few rows' own shares would only add noise.
+            self.shares = np.bincount(of_source, minlength=len(self.shares)) * (
+                len(self.labels) / len(of_source)
+            )
         if shares is not None:
             indices = np.searchsorted(space.classes, list(shares))
             self.shares = np.bincount(indices, list(shares.values()), len(space.classes))
-        self.transfer = Transfer(space, rows, rng)
         self.relabelling = self._learn_relabelling(self.transfer, rows)
         moved = self.transfer.move(self.transfer.likely)
         self._as_published, levels = as_published, space.levels(moved)
@@ -108,7 +115,7 @@ class Adaptation:
             usable = ~np.isnan(space.level(predictor.label, rows[predictor.label]))
         if usable.sum() < _MIN_LABELLED_ROWS:
             return None
-        return Relabelling(predictor, space, transfer, rows, self.hardware)
+        return Relabelling(predictor, space, transfer, rows, self.hardware, self._rng)
 
     def _try(self, rows: Floats) -> tuple[Floats, Floats]:
         """Carried source rows and mixes, as they would be if these were all the rows."""

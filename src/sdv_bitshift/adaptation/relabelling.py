@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import softmax
 
 from sdv_bitshift.adaptation.averaging import AveragedCorrection
+from sdv_bitshift.adaptation.pooling import SOURCE_ROWS, PooledForest
 from sdv_bitshift.adaptation.space import Space
 from sdv_bitshift.adaptation.transfer import Transfer
 from sdv_bitshift.arrays import Floats
@@ -14,13 +15,13 @@ from sdv_bitshift.table.raking import class_factors
 
 _LEAST_LOG_PROBABILITY = -10.0
 """So that a few representative rows can overrule the source's certainty."""
-_RESIDUAL_ROWS = 500
 
 
 class Relabelling:
     """The predictor is asked of each row as it is, and as it would be back in the source.
 
     The first is right where new rows just lie elsewhere, and the second where a scale has changed.
+    A forest on both domains gives a third answer.
     The representative rows say how far to trust each, and what else to correct.
     """
 
@@ -31,23 +32,26 @@ class Relabelling:
         transfer: Transfer,
         rows: Floats,
         hardware: Hardware,
+        rng: np.random.Generator,
     ) -> None:
         self._predictor, self._space, self._transfer = predictor, space, transfer
         self._hardware, self._label = hardware, predictor.label
-        if space.has_classes:
-            self._classes = np.flatnonzero(transfer.knows)
-            rows = rows[:, transfer.knows[space.labels(rows)]]
-            targets = (space.labels(rows)[:, None] == self._classes).astype(float)
-            self._correction = AveragedCorrection(*self._read(rows), targets)
-            return
+        self._classes = np.flatnonzero(transfer.knows)
         rows, likely = (
-            cells[:, ~np.isnan(space.level(self._label, cells[self._label]))]
-            for cells in (rows, transfer.likely[:, :: transfer.likely.shape[1] // _RESIDUAL_ROWS])
+            self._labelled(rows),
+            self._labelled(transfer.likely[:, :: transfer.likely.shape[1] // SOURCE_ROWS]),
         )
-        targets, inputs = space.level(self._label, rows[self._label])[:, None], self._read(rows)
-        self._correction = AveragedCorrection(*inputs, targets)
+        own, targets = space.predictors(rows), self._targets(rows)
+        moved = transfer.move(likely)
+        self._forest = PooledForest(
+            (space.predictors(moved), self._targets(moved)), (own, targets), rng
+        )
+        inputs = np.stack([*self._of_source(rows), self._forest.held_out]), own
+        self._correction = AveragedCorrection(*inputs, targets, is_shifted=transfer.is_shifted)
+        if space.has_classes:
+            return
         errors = targets - self._correction(*inputs)
-        n_spare = max(len(errors) - self._correction.freedom - len(inputs[0]), 1)
+        n_spare = max(len(errors) - self._correction.freedom - len(inputs[0]) / 2, 1)
         # The source has the residuals' shape, and the representative rows their size.
         shape = np.append(
             space.level(self._label, likely[self._label]) - self._ask(likely)[:, 0], 0
@@ -80,11 +84,24 @@ class Relabelling:
             self._classes[(above[:, :-1] < uniforms[:, None] * above[:, -1:]).sum(axis=1)]
         ]
 
+    def _labelled(self, cells: Floats) -> Floats:
+        if self._space.has_classes:
+            return cells[:, self._transfer.knows[self._space.labels(cells)]]
+        return cells[:, ~np.isnan(self._targets(cells)[:, 0])]
+
+    def _targets(self, cells: Floats) -> Floats:
+        if self._space.has_classes:
+            return (self._space.labels(cells)[:, None] == self._classes).astype(float)
+        return self._space.level(self._label, cells[self._label])[:, None]
+
     def _read(self, cells: Floats) -> tuple[Floats, Floats]:
-        predictions = [self._ask(cells)]
-        if self._transfer.movement.steps:
-            predictions.append(self._ask(self._transfer.move_back(cells)))
-        return np.stack(predictions), self._space.predictors(cells)
+        features = self._space.predictors(cells)
+        return np.stack([*self._of_source(cells), self._forest(features)]), features
+
+    def _of_source(self, cells: Floats) -> list[Floats]:
+        if not self._transfer.movement.steps:
+            return [self._ask(cells)]
+        return [self._ask(cells), self._ask(self._transfer.move_back(cells))]
 
     def _ask(self, cells: Floats) -> Floats:
         space = self._space

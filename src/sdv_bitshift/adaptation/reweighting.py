@@ -47,6 +47,11 @@ def reweigh(
     return weights, chosen
 
 
+def differ(source: Ints, target: Ints) -> bool:
+    """Whether the shares of these states differ beyond chance."""
+    return _compare(source, np.ones(len(source)), target, FALSE_SHIFT_CHANCE)[0] > 1
+
+
 def _compare(source: Ints, weights: Floats, target: Ints, chance: float) -> tuple[float, Floats]:
     """Evidence, which is 1 at the limit of chance, and the target's shares with noise shrunk."""
     size = max(source.max(), target.max()) + 1

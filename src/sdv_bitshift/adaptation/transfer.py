@@ -11,6 +11,8 @@ from sdv_bitshift.table.draws import GroupedChoice, even_uniforms_within, repeat
 
 _MOVEMENT_ROWS = 2_500
 """Many times the representative rows, so that their noise dominates."""
+_NEW_SHARE = 0.1
+"""Fewer rows with a new value are what the source's own long tails give."""
 
 
 class Transfer:
@@ -26,6 +28,7 @@ class Transfer:
         self.is_new = self._find_new(source, target)
         """Which cells of the representative rows hold what the source has not got."""
         known = self.knows[labels]
+        self._has_new_labels = not known.all()
         target = {c: np.where(self.is_new[c], -1, states)[known] for c, states in target.items()}
         weights, self.reweighted = reweigh(source, pool_labels, target, labels[known])
         self._choice = GroupedChoice(pool_labels, weights)
@@ -33,6 +36,12 @@ class Transfer:
         self.likely = self.pick(repeat_by(counts, _MOVEMENT_ROWS, rng), rng)
         """Rows of the pool, in the shares of the new domain."""
         self.movement = Movement.learn(space.levels(self.likely), space.levels(rows)[known])
+
+    @property
+    def is_shifted(self) -> bool:
+        """Whether a label is new, or any other column differs beyond chance."""
+        has_new = self._has_new_labels or self.is_new.any(axis=0).mean() > _NEW_SHARE
+        return bool(self.movement.steps or self.reweighted or has_new)
 
     def pick(self, labels: Ints, rng: np.random.Generator) -> Floats:
         """Rows of the pool with these labels, each as often as its weight says."""

@@ -1,4 +1,4 @@
-"""A fitted SGN model: the autoencoder, and a generator of source rows."""
+"""A fitted SGN model: a generator of source rows, a predictor of labels, and the autoencoder."""
 
 import math
 from dataclasses import dataclass, replace
@@ -24,8 +24,8 @@ from sdv_bitshift.table.layout import Layout
 
 _NUMBER_LABELS = 4
 """Quartiles leave a few dozen of a hundred representative rows to mix within each."""
-# These keep each of the two small networks to about a second.
-_STEPS, _BATCH_SIZE = 300, 128
+# These keep each of the two small networks to a second or two.
+_STEPS, _PREDICTOR_STEPS, _BATCH_SIZE = 300, 800, 128
 _MAX_ROWS, _MAX_CELLS, _MAX_LATENT_FEATURES = 50_000, 2_000_000, 256
 
 
@@ -76,6 +76,7 @@ class SGNModel(Saved, kind="sgn model"):
     label: int | None
     inputs: Inputs
     weights: Weights
+    """The autoencoder's, if the recipe has one."""
     activation: str
     predictor: LabelPredictor | None
     """None where there is no label, or only one."""
@@ -113,7 +114,7 @@ def fit_model(
     layout: Layout,
     table: RealRows,
     label: int | None,
-    loss: Loss,
+    loss: Loss | None,
     latent_size: int | None,
     budget: Budget,
     hardware: Hardware,
@@ -121,6 +122,7 @@ def fit_model(
     *,
     verbose: bool,
 ) -> SGNModel:
+    """Without a ``loss``, there is no autoencoder."""
     chosen = rng.permutation(layout.n_rows)[: min(_MAX_CELLS // len(layout.names), _MAX_ROWS)]
     cells = table.cells(range(len(layout.columns)), chosen)
     inputs = Inputs.learn(layout, label)
@@ -133,19 +135,22 @@ def fit_model(
         steps = min(steps, (budget.epochs or steps) * math.ceil(layout.n_rows / batch_size))
         return Schedule(steps, 50, False, weight_decay, deadline=budget.deadline, rate=rate)
 
-    schedule = schedule_of(_STEPS, _BATCH_SIZE, weight_decay=0.01, rate=0.012)
-    with hardware.isolated(training=True):
-        network = TableAutoencoder.untrained(rows.shape[1], latent_size, hardware, rng)
-        loss = loss if labels.any() else replace(loss, eta=0)
-        train_autoencoder(
-            network, rows, labels, loss, schedule, _BATCH_SIZE, hardware, rng, verbose=verbose
-        )
+    weights, activation = Weights(), ""
+    if loss:
+        schedule = schedule_of(_STEPS, _BATCH_SIZE, weight_decay=0.01, rate=0.012)
+        with hardware.isolated(training=True):
+            network = TableAutoencoder.untrained(rows.shape[1], latent_size, hardware, rng)
+            loss = loss if labels.any() else replace(loss, eta=0)
+            train_autoencoder(
+                network, rows, labels, loss, schedule, _BATCH_SIZE, hardware, rng, verbose=verbose
+            )
+        weights, activation = network.weights(), network.activation
     predictor = None
     if label is not None and len(cells) > 1 and labels.any():
-        schedule = schedule_of(_STEPS, BATCH_SIZE, weight_decay=0.5, rate=6e-3)
+        schedule = schedule_of(_PREDICTOR_STEPS, BATCH_SIZE, weight_decay=0.3, rate=6e-3)
         groups, scale = table.identities.groups[chosen], inputs.scales[label]
         predictor = LabelPredictor.fit(
             layout, label, scale, cells, groups, schedule, hardware, rng, verbose=verbose
         )
     source = fit_source(layout, table, budget, hardware, rng, verbose=verbose)
-    return SGNModel(source, label, inputs, network.weights(), network.activation, predictor)
+    return SGNModel(source, label, inputs, weights, activation, predictor)

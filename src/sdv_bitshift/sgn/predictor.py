@@ -23,8 +23,8 @@ from sdv_bitshift.table.layout import Layout
 
 # Sized so that the network, the trees and their blend each take about a second.
 BATCH_SIZE = 256
-_WIDTH, _DEPTH = 48, 2
-_STEPS_PER_TREE = 3
+_WIDTH, _DEPTH = 64, 2
+_STEPS_PER_TREE = 8
 _BLENDING_ROWS = 1_500
 
 
@@ -85,7 +85,9 @@ class LabelPredictor(Saved, kind="label predictor"):
         held_out = held_out[:_BLENDING_ROWS]
         predictions = _predictions(network, trees, features[held_out], hardware)
         nothing = np.empty((len(held_out), 0))
-        blend = fit_correction(predictions, nothing, targets[held_out], np.empty(0)).correction
+        blend = fit_correction(
+            predictions, nothing, targets[held_out], np.empty(0), np.full(2, 0.5)
+        ).correction
         return cls(label, scale, network.weights(), network.activation, trees, blend)
 
     def predict(self, layout: Layout, cells: Floats, hardware: Hardware) -> Floats:

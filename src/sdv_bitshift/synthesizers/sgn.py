@@ -219,7 +219,7 @@ class SGNSynthesizer(BaseSynthesizer):
                 f"The 'target' {self.target!r} has over {MAX_LABELS} classes. "
                 "If it is a quantity, give it the sdtype 'numerical'."
             )
-        loss = Loss(self.spec, self.eta, self.length_jitter)
+        loss = Loss(self.spec, self.eta, self.length_jitter) if self.recipe == "paper" else None
         return fit_model(
             layout,
             rows,
