@@ -75,6 +75,8 @@ class NumberFormat(Format, kind="number format"):
     origin: int = 0
     scale: int | None = None
     """The places of ``Decimal`` values. None for other numbers."""
+    is_single: bool = False
+    """Whether a float32 holds every value exactly, as in tables that Stata once stored."""
 
     @classmethod
     def learn(cls, column: pd.Series, *, rounding: bool = True) -> Self:
@@ -91,7 +93,9 @@ class NumberFormat(Format, kind="number format"):
                 middle = (int(present.min()) + int(present.max())) // 2
                 origin = middle >> 40 << 40  # Coarse, so that it is nobody's value.
             return cls(dtype, 0, True, origin)
-        return cls(dtype, _decimals(present) if rounding else None, False)
+        if not rounding or (decimals := _decimals(present)) is not None:
+            return cls(dtype, decimals if rounding else None, False)
+        return cls(dtype, None, False, is_single=_are_single(present))
 
     def read(self, column: pd.Series) -> Floats:
         if self.origin:
@@ -115,11 +119,15 @@ class NumberFormat(Format, kind="number format"):
         return pd.Series(pd.arrays.IntegerArray(integers.astype(np.int64), missing)).astype(dtype)
 
     def round(self, cells: Floats) -> Floats:
+        if self.is_single:
+            return cells.astype(np.float32).astype(np.float64)
         return cells if self.decimals is None else cells.round(self.decimals) + 0.0
 
     def widen(self, column: pd.Series) -> Format:
         numbers, dtype = _as_numbers(column), build_dtype(self.dtype)
         cells, decimals = numbers.dropna().to_numpy(dtype=np.float64), self.decimals
+        if self.is_single:
+            return replace(self, is_single=_are_single(numbers.dropna()))
         # Arithmetic leaves noise in the last digits, which is no reason for more decimals.
         if not np.allclose(self.round(cells), cells, rtol=1e-12, atol=0):
             decimals = _decimals(numbers.dropna())
@@ -154,6 +162,12 @@ def _as_numbers(column: pd.Series) -> pd.Series:
 
 def _is_single_precision(dtype: np.dtype) -> bool:
     return dtype.kind == "f" and getattr(dtype, "subtype", dtype).itemsize <= 4
+
+
+def _are_single(present: pd.Series) -> bool:
+    """Only within float32's range by a wide margin, so that no sampled value overflows."""
+    values = present.to_numpy(dtype=np.float64)
+    return bool((np.abs(values) < 1e30).all() and (values.astype(np.float32) == values).all())
 
 
 def _decimals(present: pd.Series) -> int | None:
