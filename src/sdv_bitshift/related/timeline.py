@@ -77,7 +77,7 @@ class Timeline(Saved, kind="timeline"):
                 del found["last"]
             # Counted in a survey's waves, it is a sum again. Many histories end with the last one.
             if len(self.clock.grid):
-                found["first_wave"] = whole(self.clock.ticks(ends["first"]))
+                found["first_wave"] = counted(self.clock.ticks(ends["first"]))
                 found["last_wave"] = counted(self.clock.ticks(ends["last"]))
         found["step"] = counted(step)
         return {self._name(part): values for part, values in found.items()}
