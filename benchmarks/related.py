@@ -68,7 +68,8 @@ def baseball(share: float) -> Database:
             if name != parent and set(np.hstack([key])) <= set(table):
                 tables[name] = table = table.merge(tables[parent][np.hstack([key])])
     tables = part_of(tables, "People", "playerID", share)
-    metadata = described(tables, keys, teamID="id", yearID="numerical")
+    personal = {"nameLast": "last_name", "birthCity": "city", "deathCity": "city"}
+    metadata = described(tables, keys, teamID="id", yearID="numerical", **personal)
     return Database(tables, metadata, ["Teams", "Schools"])
 
 

@@ -11,7 +11,7 @@ from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.corrections import Corrections
 from sdv_bitshift.masked.heads import MixtureHead, TargetProbabilities
 from sdv_bitshift.masked.loss import Loss
-from sdv_bitshift.masked.network import Network
+from sdv_bitshift.masked.network import GatedNetwork, Network
 from sdv_bitshift.masked.order import choose_order
 from sdv_bitshift.masked.oversampling import class_rates
 from sdv_bitshift.masked.plan import Plan
@@ -54,6 +54,35 @@ def test_the_untrained_loss_of_each_row_is_the_surprise_of_its_value():
     plan, network, batches = untrained(pd.DataFrame({"x": list("aabc") * 100}))
     losses = Loss(plan, CPU)(network, batch_knowing(plan, batches, 4, []))
     np.testing.assert_allclose(losses.detach(), np.log([2, 2, 4, 4]), rtol=1e-5)
+
+
+def test_a_gated_network_is_saved_as_a_plain_one_that_computes_the_same():
+    plan, network, batches = untrained(customers(300))
+    gated = GatedNetwork(scrambled(network).weights(), network.activation, CPU)
+    for name in ("embedding_gates", "read_out_gates"):
+        gated.layers[name].data.uniform_(generator=torch.Generator().manual_seed(0))
+    plain = Network(gated.weights(), gated.activation, CPU)
+    features = batch_knowing(plan, batches, 50, [0, 1]).features
+    assert plain.weights().keys() == network.weights().keys()
+    torch.testing.assert_close(plain(features), gated(features))
+
+
+def test_the_tail_of_a_narrow_gaussian_does_not_blow_up_the_gradient():
+    plan, network, batches = untrained(pd.DataFrame({"x": np.random.default_rng(0).random(3_000)}))
+    batch = batch_knowing(plan, batches, 3_000, [])
+    # Both weights dwarf the softmax's, and both lie at the middle with a deviation of 0.05.
+    network.layers["read_out_bias"].data[-6:] = torch.tensor([8, 8, 0, 0, 2.6, 2.6])
+    found = gradients(network, Loss(plan, CPU)(network, batch))
+    assert found["read_out_bias"].abs().max() < 50
+
+
+def test_a_number_comes_after_the_categories_that_explain_it():
+    rng = np.random.default_rng(0)
+    services = pd.DataFrame(rng.random((1_000, 3)) < 0.5, columns=["tv", "phone", "web"])
+    bill = services @ [30, 20, 15] + rng.normal(size=1_000)
+    plan = untrained(services.astype(str).assign(bill=bill, age=rng.normal(size=1_000)))[0]
+    order = [plan.layout.names[field] for field in plan.order]
+    assert (order[0], order[-1]) == ("age", "bill")
 
 
 def test_no_field_is_both_seen_and_predicted():

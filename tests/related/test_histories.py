@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from sdv_bitshift.related.goals import find_goals
 from sdv_bitshift.related.histories import MEMORIES, Histories, walk
 from sdv_bitshift.related.matching import Side, assign, confine
+from sdv_bitshift.related.values import Values
 
 
 def test_a_row_remembers_only_its_own_history():
@@ -65,3 +67,14 @@ def test_counts_are_brought_within_the_real_ones_and_no_pair_repeats():
     assert not clashes(np.arange(300), moved).any()
     assert (moved != chosen).sum() <= 45
     np.testing.assert_array_equal(confine(chosen, clashes, owners * 0, parents, rng), chosen)
+
+
+def test_only_a_slow_number_of_a_long_history_has_a_goal_and_it_is_blurred():
+    rng, histories = np.random.default_rng(0), Histories(np.full(200, 60))
+    noise = rng.normal(size=len(histories))
+    track = histories.running_totals(noise)
+    columns = {"noise": Values(noise), "track": Values(track)}
+    goals = find_goals(columns, histories, rng)
+    assert list(goals) == ["track"]
+    assert 0.9 < np.corrcoef(goals["track"], histories.last(track))[0, 1] < 0.99
+    assert not find_goals(columns, Histories(np.full(2_000, 6)), rng)

@@ -1,5 +1,7 @@
 """Sampled tables keep their keys, their counts, and what ties a child to its parents."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,6 +21,7 @@ from sdv.errors import InvalidDataError, SynthesizerInputError
 from sdv.metadata.errors import InvalidMetadataError
 
 from sdv_bitshift import TRBDMultiTableSynthesizer
+from sdv_bitshift.masked.proposal import Proposal
 
 REAL = shop(600)
 
@@ -95,7 +98,8 @@ def test_several_parents_two_keys_to_one_and_missing_keys():
         *(("flights", c, "airports") for c in ("origin", "dest")),
     ]
     metadata = relate(real, {"planes": "tail", "airports": "code"}, links)
-    made = fitted_tables(real, metadata, epochs=5).sample_scale(1)
+    loaded = pickle.loads(pickle.dumps(fitted_tables(real, metadata, epochs=5)))
+    made = loaded.sample_scale(1)
     assert_keys_hold(made, metadata)
     flights = made["flights"]
     pd.testing.assert_series_equal(flights.dtypes, real["flights"].dtypes)
@@ -103,6 +107,21 @@ def test_several_parents_two_keys_to_one_and_missing_keys():
     assert (flights["origin"] != flights["dest"]).all()
     for link, key in zip(links, ["tail", "code", "code"], strict=True):
         assert ks_2samp(counts_of(real, *link, key), counts_of(made, *link, key)).statistic < 0.15
+
+
+def test_a_parent_that_is_drawn_again_keeps_its_count(monkeypatch):
+    synthesizer = fitted_shop(REAL)
+    unmask, rng = Proposal.unmask, np.random.default_rng(0)
+
+    def often_failing_with_many_children(self, field, *arguments):
+        unmask(self, field, *arguments)
+        if "count(orders)" in self._layout.names and field == self._conditionals.plan.order[-1]:
+            counts = self.cells[self._layout.names.index("count(orders)")]
+            self.valid &= (counts < 3) | (rng.random(len(counts)) < 0.5)
+
+    monkeypatch.setattr(Proposal, "unmask", often_failing_with_many_children)
+    n_orders = len(synthesizer.sample_scale(1)["orders"])
+    assert n_orders == pytest.approx(len(REAL["orders"]), rel=0.08)
 
 
 def test_many_to_many_with_composite_keys():

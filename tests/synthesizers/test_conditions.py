@@ -90,6 +90,22 @@ def test_a_condition_reaches_back_through_a_chain_of_near_formulas():
         np.testing.assert_allclose(*(part.std() for part in parts), rtol=0.25)
 
 
+def test_a_range_of_a_tied_column_keeps_the_tie_where_its_source_has_a_near_formula():
+    rng = np.random.default_rng(0)
+    size, ratio = rng.lognormal(2, 0.4, 3_000).round(2), rng.uniform(0.5, 0.7, 3_000).round(3)
+    width = (size * rng.lognormal(0, 0.03, 3_000)).round(2)
+    height = width * ratio + rng.normal(0, 0.3, 3_000) * (rng.random(3_000) < 0.1)
+    table = pd.DataFrame({"size": size, "ratio": ratio, "width": width, "height": height.round(2)})
+    synthesizer = fitted(table, epochs=30)
+    free, rows = synthesizer.sample(30_000)["t"], given(synthesizer, 2_000, height=slice(7, 8))
+    tied = [
+        ((part["height"] - part["width"] * part["ratio"]).abs() < 0.006).mean()
+        for part in (free.query("7 <= height <= 8"), rows)
+    ]
+    assert tied[0] > 0.8
+    assert tied[1] == pytest.approx(tied[0], abs=0.08)
+
+
 def test_ranges_of_every_kind(synthesizer):
     start, stop = pd.Timestamp("2021-03-01"), pd.Timestamp("2021-03-08")
     rows = given(synthesizer, joined=pd.Interval(start, stop, "left"))

@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import pandas as pd
 import pytest
 from columns import CATEGORIES, COLUMNS, FLOATS, QUANTITIES
@@ -25,6 +26,12 @@ def test_each_kind_of_column_is_detected(name):
         assert set(sampled) == set(real.dropna())
     elif name in QUANTITIES:
         assert sampled.nunique() > 60
+
+
+def test_numbers_that_were_once_single_precision_stay_so():
+    doubles = np.random.default_rng(0).lognormal(size=(2, 500))
+    rows = sample_like(pd.DataFrame({"x": doubles[0], "y": doubles[1].astype("f4").astype("f8")}))
+    assert (rows.astype("f4") == rows).mean().tolist() == [0, 1]
 
 
 def test_a_file_that_arrow_read():

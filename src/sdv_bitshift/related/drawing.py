@@ -21,6 +21,9 @@ _LADDER = [Leniency.STRICT] * 2 + [Leniency.RELAXED] * 2
 """A row cannot change its context, so one that fails for long is taken as it is."""
 _ROUNDS = 8
 """For a row that must also be accepted. The last ones try it hundreds of times."""
+_COUNT_ROUNDS = 3
+"""A parent keeps its counts for so many. One with many children breaks a rule more often, so
+drawing it all again would lose children."""
 _MAX_BATCH_ROWS = 50_000
 """Bounds the memory of a proposal whose rows are wide."""
 _LANE_ROWS, _CARRYING_LANE_ROWS = 64, 1_024
@@ -134,11 +137,15 @@ def draw(
     """The targets' cells, and the indices of the rows that never passed the ``checks``."""
     layout, propose = model.layout, model.proposer(sampler.hardware, sampler.rng)
     cells = np.empty((len(target_names(model)), len(rows)))
+    counts = [c for c, name in enumerate(target_names(model)) if name.startswith("count(")]
 
     def attempt(tried: Ints, number: int) -> Flags:
         own = {column: known[tried] for column, known in given.items()}
-        if layout.context:
-            leniency = [*_LADDER, Leniency.FORCED][min(first_round + number, len(_LADDER))]
+        if 0 < number < _COUNT_ROUNDS:
+            own = {c: cells[c, tried] for c in counts if not np.isnan(cells[c, tried]).any()} | own
+        if layout.context or (counts and number < _COUNT_ROUNDS):
+            rung = min(first_round + number, len(_LADDER))
+            leniency = [*_LADDER, Leniency.FORCED][rung] if layout.context else Leniency.STRICT
             made, is_good = propose(tried, own, leniency)
             is_good = (is_good & _follow_formulas(layout, made)) | (leniency == Leniency.FORCED)
         else:

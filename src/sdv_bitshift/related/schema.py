@@ -23,13 +23,16 @@ _LEAST_STEPS = 30
 """A number that rises so often, and hardly ever falls, does not do so by chance."""
 
 
-@dataclass(eq=False)
+@dataclass
 class Reference(Saved, kind="reference"):
-    """A foreign key."""
+    """A foreign key. It is equal by value, since a saved model comes back with copies of it."""
 
     parent: str
     columns: list[str]
     parent_columns: list[str]
+
+    def __hash__(self) -> int:
+        return hash((self.parent, *self.columns))
 
     @property
     def title(self) -> str:
