@@ -164,7 +164,7 @@ class Candidates(Proposal):
         return logs
 
     def _log_chance_ties(self, field: int) -> Floats | float:
-        """A given number that happens to be tied is certain. Per unit, that is one over its step."""
+        """A given number that happens to be tied is certain: per unit, one over its step."""
         derived = self._layout.derived.get(field)
         if not (isinstance(derived, Residual) and derived.is_tie and derived.column in self._given):
             return 0.0
