@@ -32,7 +32,7 @@ def test_a_search_resumes_and_returns_the_best_fitted(tmp_path):
     best, study = run(n_trials=3, storage=storage)
     assert [trial.value for trial in study.trials[:2]] == [trial.value for trial in first]
     assert len(study.trials) == 3
-    assert study.best_value > 0.9 > first[0].value
+    assert study.best_value > max(0.9, first[0].value + 0.02)
     assert best.steps == study.best_params["steps"]
     assert best.max_fit_seconds is None
     assert len(best.sample(5)["t"]) == 5

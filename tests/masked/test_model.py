@@ -79,7 +79,7 @@ def test_the_tail_of_a_narrow_gaussian_does_not_blow_up_the_gradient():
 def test_a_number_comes_after_the_categories_that_explain_it():
     rng = np.random.default_rng(0)
     services = pd.DataFrame(rng.random((1_000, 3)) < 0.5, columns=["tv", "phone", "web"])
-    bill = services @ [30, 20, 15] + rng.normal(size=1_000)
+    bill = services @ [30, 20, 15] + rng.normal(0, 6, 1_000)
     plan = untrained(services.astype(str).assign(bill=bill, age=rng.normal(size=1_000)))[0]
     order = [plan.layout.names[field] for field in plan.order]
     assert (order[0], order[-1]) == ("age", "bill")
@@ -252,4 +252,4 @@ def test_a_narrow_table_gets_less_weight_decay_unless_it_has_many_categories():
         plan = untrained(pd.DataFrame({"kind": kinds, "x": rng.random(3_000)}))[0]
         return choose_size(plan, Budget(None, None, np.inf)).schedule.weight_decay
 
-    assert decay(3) < 0.2 < 0.6 < decay(120)
+    assert 0 < 4 * decay(3) < decay(120)

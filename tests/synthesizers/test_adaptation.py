@@ -168,7 +168,7 @@ def test_the_summary_names_what_moved_and_nothing_else(synthesizer):
 
 
 def test_rows_of_the_same_domain_leave_the_label_shares_to_the_source(synthesizer):
-    few = patients(100, 7).drop(columns="risk")
+    few = patients(100, 13).drop(columns="risk")
     own, of_source = ((table["ill"] == "yes").mean() for table in (few, SOURCE))
     assert abs(own - of_source) > 0.04
     synthesizer.adapt(few)

@@ -72,7 +72,7 @@ def test_the_likelihood_of_a_saved_model_does_not_tell_its_members(monkeypatch):
     members, others = survey(1_000, 0), survey(5_000, 1)
     assert likelihood_attack(fitted(members)._model, members, others)[0] <= 0.58
     # The attack does find the members of a model that is left to memorise them.
-    monkeypatch.setattr(sizing, "_MAX_DECAY", 0)
+    monkeypatch.setattr(sizing, "_weight_decay", lambda *_: 0)
     monkeypatch.setattr(training, "_TIE", np.inf)
     assert likelihood_attack(fitted(members, steps=1_000)._model, members, others)[0] > 0.62
 

@@ -7,8 +7,8 @@ from sdv_bitshift.arrays import Floats
 from sdv_bitshift.table.counts import MIN_IDENTITIES
 
 SOURCE_ROWS = 1_000
-"""With these, the forest takes about a tenth of a second."""
-_ROUNDS, _FOLDS, _FEATURE_SHARE = 10, 4, 0.3
+"""With these, a round of trees takes about a hundredth of a second."""
+_FOLDS, _FEATURE_SHARE = 4, 0.3
 _LEAST_PROBABILITY = 0.003
 
 
@@ -20,7 +20,11 @@ class PooledForest:
     """
 
     def __init__(
-        self, source: tuple[Floats, Floats], own: tuple[Floats, Floats], rng: np.random.Generator
+        self,
+        source: tuple[Floats, Floats],
+        own: tuple[Floats, Floats],
+        n_rounds: int,
+        rng: np.random.Generator,
     ) -> None:
         """Both are features, and targets: the indicators of classes, or one column of levels."""
         n_source, n_own = len(source[0]), len(own[0])
@@ -28,7 +32,7 @@ class PooledForest:
         targets = np.vstack([source[1], own[1]])
         weights = np.repeat([min(n_own / n_source, 1), 1], [n_source, n_own])
         self._trees, sums = list[DecisionTreeRegressor](), np.zeros_like(own[1])
-        for _ in range(_ROUNDS):
+        for _ in range(n_rounds):
             for is_in in rng.permutation(len(features)) % _FOLDS != np.arange(_FOLDS)[:, None]:
                 tree = DecisionTreeRegressor(
                     max_features=_FEATURE_SHARE,
@@ -37,7 +41,7 @@ class PooledForest:
                 ).fit(features[is_in], targets[is_in], weights[is_in], check_input=False)
                 self._trees.append(tree)
                 sums += _predict(tree, features[n_source:]) * ~is_in[n_source:, None]
-        self.held_out = _outputs(sums / _ROUNDS)
+        self.held_out = _outputs(sums / n_rounds)
 
     def __call__(self, features: Floats) -> Floats:
         """``(n_rows, n_outputs)``: the log probability of each class, or the level."""

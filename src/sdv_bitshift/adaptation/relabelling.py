@@ -32,8 +32,10 @@ class Relabelling:
         transfer: Transfer,
         rows: Floats,
         hardware: Hardware,
+        n_rounds: int,
         rng: np.random.Generator,
     ) -> None:
+        """``n_rounds`` are the forest's."""
         self._predictor, self._space, self._transfer = predictor, space, transfer
         self._hardware, self._label = hardware, predictor.label
         self._classes = np.flatnonzero(transfer.knows)
@@ -44,7 +46,7 @@ class Relabelling:
         own, targets = space.predictors(rows), self._targets(rows)
         moved = transfer.move(likely)
         self._forest = PooledForest(
-            (space.predictors(moved), self._targets(moved)), (own, targets), rng
+            (space.predictors(moved), self._targets(moved)), (own, targets), n_rounds, rng
         )
         inputs = np.stack([*self._of_source(rows), self._forest.held_out]), own
         self._correction = AveragedCorrection(*inputs, targets, is_shifted=transfer.is_shifted)
