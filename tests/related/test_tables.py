@@ -124,6 +124,18 @@ def test_a_parent_that_is_drawn_again_keeps_its_count(monkeypatch):
     assert n_orders == pytest.approx(len(REAL["orders"]), rel=0.08)
 
 
+def test_two_child_tables_with_the_same_foreign_key():
+    rng = np.random.default_rng(0)
+    real = {"people": pd.DataFrame({"person": range(200), "age": rng.integers(18, 80, 200)})}
+    for name, n_rows in {"calls": 900, "letters": 300}.items():
+        real[name] = pd.DataFrame({"person": rng.integers(0, 200, n_rows), "x": rng.random(n_rows)})
+    links = [("calls", "person", "people"), ("letters", "person", "people")]
+    metadata = relate(real, {"people": "person"}, links)
+    made = fitted_tables(real, metadata).sample_scale(1)
+    assert_keys_hold(made, metadata)
+    assert [len(made[name]) for name in real] == pytest.approx([200, 900, 300], rel=0.1)
+
+
 def test_many_to_many_with_composite_keys():
     rng = np.random.default_rng(0)
     pairs = pd.DataFrame(rng.integers(0, [150, 40], (900, 2)), columns=["student", "course"])

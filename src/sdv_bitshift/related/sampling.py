@@ -195,8 +195,9 @@ class Database:
             Demands(distinct),
             _pauses(model, rows),
         )
-        for choice in model.choices:
-            reference, frame = choice.reference, self.frames[choice.reference.parent]
+        # Rows know the schema's references. In a loaded model, those of the choices are copies.
+        for choice, reference in zip(model.choices, model.schema.references, strict=True):
+            frame = self.frames[reference.parent]
             known = key_columns(settled, rows, self.frames)
             shared = dict(zip(reference.columns, reference.parent_columns, strict=True))
             if (

@@ -23,16 +23,13 @@ _LEAST_STEPS = 30
 """A number that rises so often, and hardly ever falls, does not do so by chance."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Reference(Saved, kind="reference"):
-    """A foreign key. It is equal by value, since a saved model comes back with copies of it."""
+    """A foreign key."""
 
     parent: str
     columns: list[str]
     parent_columns: list[str]
-
-    def __hash__(self) -> int:
-        return hash((self.parent, *self.columns))
 
     @property
     def title(self) -> str:
