@@ -30,8 +30,12 @@ def test_each_kind_of_column_is_detected(name):
 
 def test_numbers_that_were_once_single_precision_stay_so():
     doubles = np.random.default_rng(0).lognormal(size=(2, 500))
-    rows = sample_like(pd.DataFrame({"x": doubles[0], "y": doubles[1].astype("f4").astype("f8")}))
+    table = pd.DataFrame({"x": doubles[0], "y": doubles[1].astype("f4").astype("f8")})
+    synthesizer = fitted(pd.read_csv(io.StringIO(table.to_csv(index=False))), epochs=1)
+    rows = synthesizer.sample(300)["t"]
     assert (rows.astype("f4") == rows).mean().tolist() == [0, 1]
+    given = pd.DataFrame({"y": [1.1, 0.7]})
+    assert synthesizer.sample_remaining_columns(given)["t"]["y"].tolist() == [1.1, 0.7]
 
 
 def test_a_file_that_arrow_read():

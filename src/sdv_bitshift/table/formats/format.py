@@ -76,7 +76,7 @@ class NumberFormat(Format, kind="number format"):
     scale: int | None = None
     """The places of ``Decimal`` values. None for other numbers."""
     is_single: bool = False
-    """Whether a float32 holds every value exactly, as in tables that Stata once stored."""
+    """Whether a float32 holds every value, as in tables that Stata once stored."""
 
     @classmethod
     def learn(cls, column: pd.Series, *, rounding: bool = True) -> Self:
@@ -102,7 +102,7 @@ class NumberFormat(Format, kind="number format"):
             column = column.astype(object).map(lambda n: int(n) - self.origin, na_action="ignore")
         cells = _as_numbers(column).to_numpy(dtype=np.float64, na_value=np.nan)
         # A float32 such as 0.1 widens to 0.100000001, which would break sums.
-        return self.round(cells) if _is_single_precision(column.dtype) else cells
+        return self.round(cells) if self.is_single or _is_single_precision(column.dtype) else cells
 
     def write(self, cells: Floats) -> pd.Series:
         dtype = build_dtype(self.dtype)
@@ -167,7 +167,10 @@ def _is_single_precision(dtype: np.dtype) -> bool:
 def _are_single(present: pd.Series) -> bool:
     """Only within float32's range by a wide margin, so that no sampled value overflows."""
     values = present.to_numpy(dtype=np.float64)
-    return bool((np.abs(values) < 1e30).all() and (values.astype(np.float32) == values).all())
+    if (np.abs(values) > 1e30).any():
+        return False
+    # Reading a CSV file may change the last digits.
+    return np.allclose(values.astype(np.float32), values, rtol=1e-12, atol=0)
 
 
 def _decimals(present: pd.Series) -> int | None:
