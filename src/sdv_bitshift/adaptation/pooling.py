@@ -7,7 +7,7 @@ from sdv_bitshift.arrays import Floats
 from sdv_bitshift.table.counts import MIN_IDENTITIES
 
 SOURCE_ROWS = 1_000
-"""With these, a round of trees takes about a hundredth of a second."""
+"""Many times the representative rows, and few enough to keep each tree quick."""
 _FOLDS, _FEATURE_SHARE = 4, 0.3
 _LEAST_PROBABILITY = 0.003
 

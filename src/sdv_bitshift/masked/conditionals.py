@@ -207,7 +207,7 @@ class Conditionals:
             rows = slice(index * self._chunk_rows, (index + 1) * self._chunk_rows)
             own = rows if all_keys is None else all_keys[rows]
             factor = all_factors if len(factors) == 1 else all_factors[own]
-            # Three times as quick as torch's own power.
+            # torch's own power took a tenth of the sampling time.
             raised = distribution.probabilities.log().mul_(power).exp_()
             yield rows, distribution, raised.mul_(factor.T)
 

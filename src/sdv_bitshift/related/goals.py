@@ -28,10 +28,12 @@ def find_goals(
     if np.median(counts[histories.of_row]) < _LEAST_LENGTH:
         return goals
     for name, values in columns.items():
+        if not values.is_number:
+            continue
         cells = values.at()
         last, steps = histories.last(cells), histories.changes(cells)
         covered = (last - histories.first(cells))[counts > 1]
-        if values.is_number and (~np.isnan(covered)).sum() >= MIN_TABLE_IDENTITIES:
+        if (~np.isnan(covered)).sum() >= MIN_TABLE_IDENTITIES:
             distance, step = (np.sqrt(np.nanmean(own**2)) for own in (covered, steps))
             if step < _SMALL_STEP * distance and len(goals) < _MAX_GOALS:
                 goals[name] = last + rng.normal(0, _BLUR * np.nanstd(covered), len(last))

@@ -126,9 +126,7 @@ def fit_model(
     chosen = rng.permutation(layout.n_rows)[: min(_MAX_CELLS // len(layout.names), _MAX_ROWS)]
     cells = table.cells(range(len(layout.columns)), chosen)
     inputs = Inputs.learn(layout, label)
-    rows, labels = inputs(layout, cells), similarity_labels(layout, label, cells)
-    # A dimension for each label keeps them apart, and one for each feature loses nothing.
-    latent_size = latent_size or int(labels.max()) + 1 + min(rows.shape[1], _MAX_LATENT_FEATURES)
+    labels = similarity_labels(layout, label, cells)
 
     def schedule_of(steps: int, batch_size: int, *, weight_decay: float, rate: float) -> Schedule:
         """``epochs`` can shorten the training of these small networks, but not lengthen it."""
@@ -137,6 +135,10 @@ def fit_model(
 
     weights, activation = Weights(), ""
     if loss:
+        rows = inputs(layout, cells)
+        # A dimension for each label keeps them apart, and one for each feature loses nothing.
+        usual_size = int(labels.max()) + 1 + min(rows.shape[1], _MAX_LATENT_FEATURES)
+        latent_size = latent_size or usual_size
         schedule = schedule_of(_STEPS, _BATCH_SIZE, weight_decay=0.01, rate=0.012)
         with hardware.isolated(training=True):
             network = TableAutoencoder.untrained(rows.shape[1], latent_size, hardware, rng)

@@ -93,9 +93,9 @@ class NumberFormat(Format, kind="number format"):
                 middle = (int(present.min()) + int(present.max())) // 2
                 origin = middle >> 40 << 40  # Coarse, so that it is nobody's value.
             return cls(dtype, 0, True, origin)
-        if not rounding or (decimals := _decimals(present)) is not None:
-            return cls(dtype, decimals if rounding else None, False)
-        return cls(dtype, None, False, is_single=_are_single(present))
+        decimals = _decimals(present) if rounding else None
+        is_single = rounding and decimals is None and _are_single(present)
+        return cls(dtype, decimals, False, is_single=is_single)
 
     def read(self, column: pd.Series) -> Floats:
         if self.origin:
