@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from sdv_bitshift.related.goals import find_goals
-from sdv_bitshift.related.histories import MEMORIES, Histories, walk
+from sdv_bitshift.related.histories import Histories
 from sdv_bitshift.related.matching import Side, assign, confine
 from sdv_bitshift.related.values import Values
+from sdv_bitshift.related.walk import MEMORIES, walk
 
 
 def test_a_row_remembers_only_its_own_history():
@@ -36,9 +37,25 @@ def test_one_vast_history_takes_few_steps_and_its_total_still_grows():
         sizes.append(len(rows))
         return np.nan_to_num(memory[0]) + 1
 
-    totals = walk(histories, 1, step, histories.cuts(64), cumulative=[0])
+    totals = walk(histories, 1, step, histories.cuts(64), {0: np.array([0, np.inf])})
     np.testing.assert_array_equal(totals[0], histories.place + 1)
     assert len(sizes) == 128
+
+
+def test_a_stock_keeps_its_bounds_and_its_changes_across_lanes():
+    rng, histories, sizes = np.random.default_rng(0), Histories(np.array([50_000, 3, 20_000])), []
+
+    def step(rows, memory):
+        sizes.append(len(rows))
+        before = np.nan_to_num(memory[0, 1], nan=30)
+        change = np.where(before < 5, 30, -rng.integers(1, 6, len(rows)))
+        return np.array([change, before + change])
+
+    change, stock = walk(histories, 2, step, histories.cuts(1_024), {1: np.array([0, 34])})
+    assert (stock.min(), stock.max()) == (0, 34)
+    np.testing.assert_array_equal(stock, 30 + histories.running_totals(change))
+    assert (stock - change)[change > 0].max() < 10
+    assert len(sizes) < 3_000
 
 
 def test_rows_get_parents_of_their_group_and_fill_their_room():
@@ -67,6 +84,14 @@ def test_counts_are_brought_within_the_real_ones_and_no_pair_repeats():
     assert not clashes(np.arange(300), moved).any()
     assert (moved != chosen).sum() <= 45
     np.testing.assert_array_equal(confine(chosen, clashes, owners * 0, parents, rng), chosen)
+
+
+def test_an_owners_rows_leave_a_full_parent_together():
+    owners, chosen = np.arange(60) // 3, np.repeat([0, 1, 2], [36, 12, 12])
+    parents = Side(np.zeros(3, dtype=int), np.arange(3), np.array([30.0, 20, 10]))
+    moved = confine(chosen, lambda rows, _: rows < 0, owners, parents, np.random.default_rng(0))
+    assert np.bincount(moved).max() == 30
+    assert (np.ptp(moved.reshape(-1, 3), axis=1) == 0).all()
 
 
 def test_only_a_slow_number_of_a_long_history_has_a_goal_and_it_is_blurred():

@@ -9,10 +9,12 @@ from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.model import MaskedModel
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.related.goals import headings
-from sdv_bitshift.related.histories import MEMORIES, Histories, walk
+from sdv_bitshift.related.histories import Histories
 from sdv_bitshift.related.inputs import at_own_pace, memory_name
 from sdv_bitshift.related.values import Columns, Values
+from sdv_bitshift.related.walk import MEMORIES, walk
 from sdv_bitshift.sampling.loop import MIN_RETRY_ROWS, Leniency, Report, retry, sample_cells
+from sdv_bitshift.sampling.partial_rows import limits
 from sdv_bitshift.table.fields.field import Residual
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.rules.order import Order
@@ -76,6 +78,7 @@ def draw_rows(
     seen = [_Seen(group, names, inputs, histories) for group in demands.distinct]
     past = np.array([demands.past[name] for name in names if demands.past])
     first_round = _LADDER.index(Leniency.RELAXED) * demands.is_beyond
+    is_done = np.zeros(len(histories), dtype=bool)
 
     def step(rows: Ints, memory: Floats) -> Floats:
         cells, is_new = np.empty((len(names), len(rows))), np.ones(len(rows), dtype=bool)
@@ -88,7 +91,8 @@ def draw_rows(
             cells[:, is_new] = draw_step(new, given)
         for of_group in seen:
             of_group.add(rows, cells)
-        sampler.report(len(new))
+        sampler.report(int((~is_done[new]).sum()))
+        is_done[new] = True
         return cells
 
     def draw_step(rows: Ints, given: dict[int, Floats]) -> Floats:
@@ -102,11 +106,11 @@ def draw_rows(
                 cells[:, stuck] = draw(model, rows[stuck], own, sampler, checks[len(seen) :])[0]
         return cells
 
-    carried, cumulative = _carried(layout, names)
+    carried, totals = _carried(layout, names, keeps_ranges=not demands.is_beyond)
     cuts = histories.cuts(_CARRYING_LANE_ROWS if carried else _LANE_ROWS, pauses)
     is_whole = bool(seen) or demands.is_past is not None
-    cells = walk(histories, len(names), step, None if is_whole else cuts, cumulative)
-    for column in cumulative:
+    cells = walk(histories, len(names), step, None if is_whole else cuts, totals)
+    for column in totals:
         cells[column] = layout.round(column, cells[column])
     return {name: Values(own) for name, own in zip(names, cells, strict=True)}
 
@@ -220,9 +224,11 @@ class _Seen:
         return list(zip(*(part.tolist() for part in parts), strict=True))
 
 
-def _carried(layout: Layout, names: list[str]) -> tuple[list[int], list[int]]:
-    """The columns that go on from their previous value, and those of them that go one way."""
-    carried, cumulative = [], []
+def _carried(
+    layout: Layout, names: list[str], *, keeps_ranges: bool
+) -> tuple[list[int], dict[int, Floats]]:
+    """The columns that go on from their previous value, and the bounds of those that add up."""
+    carried, totals = [], {}
     ties = [f.equation for f in layout.derived.values() if isinstance(f, Residual) and f.is_tie]
     for column, name in enumerate(names):
         if (before := memory_name("previous", name)) not in layout.names:
@@ -232,5 +238,8 @@ def _carried(layout: Layout, names: list[str]) -> tuple[list[int], list[int]]:
         goes_one_way = any(isinstance(r, Order) and {*r.columns} == pair for r in layout.rules)
         if any(pair <= {*e.columns} for e in own) or (goes_one_way and not own):
             carried.append(column)
-            cumulative += [column] * (goes_one_way or any(e in layout.rules for e in own))
-    return carried, cumulative
+            if goes_one_way or any(e in layout.rules for e in own):
+                # Held at a bound, a total that goes one way would stand still.
+                is_held = keeps_ranges and not goes_one_way
+                totals[column] = limits(layout, column, keeps_ranges=is_held)
+    return carried, totals

@@ -1,6 +1,5 @@
-"""The rows of a child table, parent by parent, and a walk along all those histories at once."""
+"""The rows of a child table, parent by parent."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,12 +7,6 @@ import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.related.values import Columns, whole
-
-MEMORIES = ("previous", "other", "change", "mean", "volatility", "stability", "was_missing")
-"""What a row is told of each column's earlier cells. ``other`` is the last different value."""
-
-Step = Callable[[Ints, Floats], Floats]
-"""From rows and their memories, ``(n_memories, n_columns, n_rows)``, to their cells."""
 
 
 @dataclass(frozen=True)
@@ -81,62 +74,3 @@ class Histories:
         cuts = np.zeros(len(self), dtype=bool)
         cuts[due + wait * (wait <= self.left[due].clip(max=length // 2))] = True
         return cuts
-
-
-def walk(
-    histories: Histories,
-    n_columns: int,
-    step: Step,
-    cuts: Flags | None = None,
-    cumulative: Sequence[int] = (),
-) -> Floats:
-    """The cells ``(n_columns, n_rows)`` that ``step`` gives, for all histories' n-th rows at once.
-
-    ``cuts`` bound the number of steps. A history's later lanes all go on from the end of its first,
-    side by side. Its ``cumulative`` columns are then shifted, so that each lane follows the last.
-    """
-    cells, is_first = np.empty((n_columns, len(histories))), histories.place == 0
-    heads = np.flatnonzero(is_first if cuts is None else is_first | cuts)
-    lengths, is_first = np.diff(heads, append=len(histories)), is_first[heads]
-    blank = np.zeros((len(MEMORIES) + 1, n_columns, int(is_first.sum())))
-    blank[:-1] = np.nan
-    ends = _run(heads[is_first], lengths[is_first], blank, step, cells)
-    if is_first.all():
-        return cells
-    begun = ends[:, :, is_first.cumsum()[~is_first] - 1]
-    ends = _run(heads[~is_first], lengths[~is_first], begun, step, cells)
-    lanes = Histories(np.diff(np.flatnonzero(is_first), append=len(heads)))
-    for column in cumulative:
-        gains = np.zeros(len(heads))
-        gains[~is_first] = np.nan_to_num(ends[0, column] - begun[0, column])
-        cells[column] += np.repeat(lanes.running_totals(gains) - gains, lengths)
-    return cells
-
-
-def _run(heads: Ints, lengths: Ints, memory: Floats, step: Step, cells: Floats) -> Floats:
-    """Fills these lanes of ``cells``, and returns the memory at their ends."""
-    order = np.argsort(-lengths, kind="stable")
-    heads, memory = heads[order], memory[:, :, order]
-    for place, n_lanes in enumerate(len(heads) - np.bincount(lengths).cumsum()[:-1]):
-        rows = heads[:n_lanes] + place
-        cells[:, rows] = new = step(rows, memory[:-1, :, :n_lanes])
-        _remember(memory[:, :, :n_lanes], new)
-    return memory[:, :, np.argsort(order)]
-
-
-def _remember(memory: Floats, new: Floats) -> None:
-    """In place. A gap leaves all as it was, so a running total goes on from its last value."""
-    previous, other, change, mean, volatility, stability, was_missing, n_seen = memory
-    was_missing[:] = is_missing = np.isnan(new)
-    n_seen += ~is_missing
-    is_first, moved = ~is_missing & (n_seen == 1), new - previous
-    is_later, n_changes = ~np.isnan(moved), np.maximum(n_seen - 1, 1)
-    np.copyto(other, previous, where=is_later & (moved != 0))
-    np.copyto(change, np.where(is_first, 0, moved), where=~is_missing)
-    np.copyto(
-        mean, np.where(is_first, new, mean + (new - mean) / (n_changes + 1)), where=~is_missing
-    )
-    for average, latest in ((volatility, np.abs(moved)), (stability, moved == 0)):
-        updated = np.where(n_seen == 2, latest, average + (latest - average) / n_changes)
-        np.copyto(average, updated, where=is_later)
-    np.copyto(previous, new, where=~is_missing)

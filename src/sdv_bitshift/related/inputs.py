@@ -6,8 +6,9 @@ import numpy as np
 
 from sdv_bitshift.arrays import Floats, Ints
 from sdv_bitshift.related.goals import headings
-from sdv_bitshift.related.histories import MEMORIES, Histories, walk
+from sdv_bitshift.related.histories import Histories
 from sdv_bitshift.related.values import REAL, Columns, Values, labels
+from sdv_bitshift.related.walk import MEMORIES, walk
 
 GAP_RATIO = "gap_ratio()"
 """The input that has a row's gap in time over that of the row before."""

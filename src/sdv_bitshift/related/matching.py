@@ -134,23 +134,34 @@ def confine(
         room: Ints = np.maximum(most - counts, 0)
         if not lack.any() and counts.max() <= most:
             break
-        is_shared: Flags = pd.Index(join(owners[rows], chosen[rows])).duplicated(keep=False)
-        singles: Ints = rng.permutation(rows[~is_shared])
-        ranks = _ranks(chosen[singles]) + _counts(chosen[rows[is_shared]], parents)[chosen[singles]]
-        strata: Ints = parents.strata[chosen[singles]]
-        is_moved: Flags = _placed(ranks >= most, strata, room, parents)
-        is_moved |= _placed(ranks >= least, strata, lack, parents)
-        if not len(moved := singles[is_moved]):
+        units, sizes, of_unit = _units(owners[rows], chosen[rows], rng)
+        ends: Ints = pd.Series(sizes).groupby(of_unit).cumsum().to_numpy()
+        strata: Ints = parents.strata[of_unit]
+        is_moved: Flags = _placed(ends > most, strata, room, parents)
+        is_moved |= _placed(ends - sizes >= least, strata, lack, parents)
+        if not is_moved.any():
             break
         # Parents that lack rows come first. The others take rows by their size.
         weights: Floats = (parents.sizes + 1e-3) * (room > 0)
         choice = GroupedChoice(parents.strata, lack + 1e-6 / most * weights + 1e-15)
-        new = choice.draw(strata[is_moved], rng.random(len(moved)))
-        own: Ints = np.append(rows, moved)
-        theirs: Ints = np.append(chosen[rows], new)
-        is_free: Flags = ~clashes(own, theirs)[len(rows) :]
-        chosen[moved[is_free]] = new[is_free]
+        new: Ints = choice.draw(strata, rng.random(len(strata)))
+        is_moved &= sizes <= room[new]
+        moved: Ints = np.flatnonzero(is_moved[units])
+        own: Ints = np.append(rows, rows[moved])
+        theirs: Ints = np.append(chosen[rows], new[units[moved]])
+        is_moved[units[moved[clashes(own, theirs)[len(rows) :]]]] = False
+        chosen[rows] = np.where(is_moved, new, of_unit)[units]
     return chosen
+
+
+def _units(owners: Ints, chosen: Ints, rng: np.random.Generator) -> tuple[Ints, Ints, Ints]:
+    """Of the rows that share owner and parent: each row's unit, and the units' sizes and parents.
+
+    The smallest units are last, and so the first to be spare.
+    """
+    _, firsts, units, sizes = np.unique_all(join(owners, chosen))
+    order: Ints = np.argsort(rng.random(len(sizes)) - sizes)
+    return order.argsort()[units], sizes[order], chosen[firsts[order]]
 
 
 def _counts(chosen: Ints, parents: Side) -> Ints:
@@ -158,7 +169,7 @@ def _counts(chosen: Ints, parents: Side) -> Ints:
 
 
 def _placed(is_spare: Flags, strata: Ints, places: Ints, parents: Side) -> Flags:
-    """The spare rows for which the parents of their stratum have places."""
+    """The spare units for which the parents of their stratum have places."""
     totals, ranks = np.bincount(parents.strata, places), _ranks(2 * strata + is_spare)
     return is_spare & (ranks < totals[strata])
 

@@ -13,10 +13,11 @@ from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.model import MaskedModel
 from sdv_bitshift.related.clock import TYPICAL_SHARE, Clock
 from sdv_bitshift.related.drawing import Sampler, context_of, draw
-from sdv_bitshift.related.histories import Histories, walk
+from sdv_bitshift.related.histories import Histories
 from sdv_bitshift.related.inputs import GAP_RATIO
 from sdv_bitshift.related.training import Trainer
 from sdv_bitshift.related.values import Columns, Values, counted, filled, labels, through, whole
+from sdv_bitshift.related.walk import walk
 from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.table.counts import MIN_IDENTITIES, Tally
 from sdv_bitshift.table.fields.field import Column

@@ -13,9 +13,10 @@ from sdv_bitshift.masked.fitting import fit_model
 from sdv_bitshift.masked.model import MaskedModel
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.training import Budget
-from sdv_bitshift.related.histories import MEMORIES, Histories
+from sdv_bitshift.related.histories import Histories
 from sdv_bitshift.related.inputs import memory_name, most_telling, remembered
 from sdv_bitshift.related.values import Columns, Values
+from sdv_bitshift.related.walk import MEMORIES
 from sdv_bitshift.table.codes import sorted_codes
 from sdv_bitshift.table.context import Context
 from sdv_bitshift.table.counts import MIN_IDENTITIES, Identities, RealRows, Tally

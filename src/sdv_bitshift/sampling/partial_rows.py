@@ -99,10 +99,7 @@ class PartialRows:
         return layout.round(column, cells)
 
     def limits(self, field: int) -> Floats:
-        if not (codec := self._layout.numbers.get(field)):
-            return np.array([-np.inf, np.inf])
-        ends = self._layout.round(field, np.array([codec.lows[0], codec.highs[-1]]))
-        return ends if self._keeps_ranges else np.array([-np.inf if ends[0] < 0 else 0, np.inf])
+        return limits(self._layout, field, keeps_ranges=self._keeps_ranges)
 
     def is_in_range(self, field: int, cells: Floats) -> Flags:
         low, high = self.limits(field)
@@ -120,6 +117,14 @@ class PartialRows:
         for rule in rules:
             kept &= rule.holds(self.of(rule.columns, rows))
         return kept
+
+
+def limits(layout: Layout, field: int, *, keeps_ranges: bool) -> Floats:
+    """The least and the greatest cell. Without its range, a number still keeps its sign."""
+    if not (codec := layout.numbers.get(field)):
+        return np.array([-np.inf, np.inf])
+    ends = layout.round(field, np.array([codec.lows[0], codec.highs[-1]]))
+    return ends if keeps_ranges else np.array([-np.inf if ends[0] < 0 else 0, np.inf])
 
 
 def _distinct(by_field: list[list[Rule]], fields: list[int]) -> list[Rule]:
