@@ -253,3 +253,12 @@ def test_a_narrow_table_gets_less_weight_decay_unless_it_has_many_categories():
         return choose_size(plan, Budget(None, None, np.inf)).schedule.weight_decay
 
     assert 0 < 4 * decay(3) < decay(120)
+
+
+def test_an_order_does_not_bend_the_shares_of_its_columns():
+    pairs = np.sort(np.random.default_rng(0).integers(0, 30, (4_000, 2)))
+    table = pd.DataFrame(pairs, columns=["low", "high"])
+    # After so few steps, only the calibration knows of the order.
+    sampled = fitted(table, steps=10).sample(20_000)["t"]
+    assert (sampled["low"] <= sampled["high"]).all()
+    np.testing.assert_allclose(sampled.mean(), table.mean(), atol=0.2)

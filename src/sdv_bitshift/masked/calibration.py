@@ -16,6 +16,8 @@ _MAX_ROWS = 8_192
 """Probabilities are averaged, not draws, so this many rows fix a share to well under 1%."""
 _MAX_FACTOR = 30.0
 """Beyond this, a class would be forced on rows in which the network rules it out."""
+_LEAST_WITHIN = 1e-4
+"""So that a row keeps some class where the orders leave it none."""
 
 
 def calibrate(
@@ -50,6 +52,10 @@ def calibrate(
             known = {other: proposal.classes(other)[rows] for other in sorted(partners)}
             corrections.exclusions += absent.exclusions(field, probabilities, known, n_rows)
             probabilities *= corrections.factors(field, known)
+            if (bounds := proposal.bounds(field, rows, proposal.known)) is not None:
+                # What breaks an order is drawn again, which would bend the shares.
+                within = conditionals.shares_within(distributions, field, bounds)
+                probabilities *= within.clip(_LEAST_WITHIN, 1)
             is_whole = len(rows) == n_rows
             shares = (
                 layout.codecs[field].class_shares if is_whole else drawn[field] / drawn[field].sum()

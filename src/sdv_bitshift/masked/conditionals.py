@@ -158,12 +158,18 @@ class Conditionals:
                 own *= gaussians.mix(of_softmax, (high - low) * windows[2, :, rows])
                 own /= probabilities.gather(0, classes)[0]
             if bounds is not None:
-                edges = self._class_ranks[field]
-                shares = distribution.shares_within(self._floats(bounds[:, rows]), edges)
-                shares += edges.diff()[:, None] == 0  # A gap meets any bounds.
+                shares = self._within(distribution, field, bounds[:, rows])
                 own /= ((weights * shares).sum(dim=0) / weights.sum(dim=0)).clamp(min=_LEAST_WITHIN)
             found.append(own)
         return torch.cat(found).nan_to_num().add(1e-12).log().cpu().double().numpy()
+
+    def shares_within(
+        self, distributions: list[Distribution], field: int, bounds: Floats
+    ) -> np.ndarray:
+        """``(n_rows, n_classes)``: the part of each class that lies within the ranks ``bounds``."""
+        parts = np.split(bounds, range(self._chunk_rows, bounds.shape[1], self._chunk_rows), axis=1)
+        found = [self._within(d, field, own).T for d, own in zip(distributions, parts, strict=True)]
+        return torch.cat(found).cpu().numpy()
 
     def chances(
         self,
@@ -210,6 +216,13 @@ class Conditionals:
             # torch's own power took a tenth of the sampling time.
             raised = distribution.probabilities.log().mul_(power).exp_()
             yield rows, distribution, raised.mul_(factor.T)
+
+    def _within(self, distribution: Distribution, field: int, bounds: Floats) -> Tensor:
+        edges = self._class_ranks[field]
+        # A gap meets any bounds.
+        return (
+            distribution.shares_within(self._floats(bounds), edges) + (edges.diff() == 0)[:, None]
+        )
 
     def _floats(self, array: np.ndarray) -> Tensor:
         return self.hardware.tensor(array, torch.float32)

@@ -13,6 +13,7 @@ from sdv_bitshift.sampling.loop import Given, Leniency, retry
 from sdv_bitshift.sampling.partial_rows import PartialRows
 from sdv_bitshift.sampling.ranges import Ranges
 from sdv_bitshift.table.draws import even_uniforms, even_uniforms_within
+from sdv_bitshift.table.rules.order import Order
 
 _REDRAWS = 8
 """A value that breaks a rule this often is repaired, which bends the distribution less than
@@ -96,6 +97,18 @@ class Proposal:
         if field not in self._classes:
             self._classes[field] = self._layout.codecs[field].classes(self.cells[field])
         return self._classes[field]
+
+    def bounds(self, field: int, rows: Ints, known: set[int]) -> Floats | None:
+        """``(2, n_rows)``: the ranks outside which orders have a number drawn again."""
+        orders = [rule for rule in self._layout.rules_of[field] if isinstance(rule, Order)]
+        orders = [order for order in orders if known.union([field]).issuperset(order.columns)]
+        if not orders or field not in self._layout.numbers:
+            return None
+        lows, highs = zip(
+            *(o.allowed(self._rows.of(o.columns, rows), o.columns.index(field)) for o in orders),
+            strict=True,
+        )
+        return self._layout.numbers[field].ranks_of(np.max(lows, axis=0), np.min(highs, axis=0))
 
     def unmask(self, field: int, distributions: list[Distribution] | None = None) -> None:
         """``distributions`` for the open rows spare the first pass of the network."""
@@ -182,6 +195,11 @@ class Proposal:
         for column, cells in zip(link.columns, link.combinations, strict=True):
             if column not in self.known:
                 self.cells[column, rows] = cells[chosen]
+
+    def _is_counted(self, field: int, known: set[int]) -> bool:
+        """Whether it is a link that is drawn by its counts alone, as nothing else is known."""
+        combination = self._layout.combinations.get(field)
+        return combination is not None and known <= set(combination.link.columns)
 
     def _known_indices(self, field: int) -> list[int]:
         columns = self._layout.combinations[field].link.columns

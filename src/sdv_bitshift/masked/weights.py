@@ -14,7 +14,6 @@ from sdv_bitshift.sampling.conditions import find_unlawful
 from sdv_bitshift.sampling.loop import Given
 from sdv_bitshift.sampling.ranges import Marginal, Ranges
 from sdv_bitshift.table.fields.field import Residual
-from sdv_bitshift.table.rules.order import Order
 
 _LEAST_LIFT = 0.05
 """So that a head which knows little of the row rules no part of a range out."""
@@ -231,27 +230,10 @@ class Candidates(Proposal):
         layout, cells = self._layout, self.cells[field, rows]
         score = self._conditionals.log_likelihoods
         if not (combination := layout.combinations.get(field)):
-            power, bounds = float(self._corrections.powers[field]), self._bounds(field, rows, known)
+            power, bounds = float(self._corrections.powers[field]), self.bounds(field, rows, known)
             return score(distributions, field, cells, factors * tilt, power, bounds)
         own = factors[rows, classes := combination.codec.classes(cells)]
         if self._is_counted(field, known):
             tilted: Floats = factors * tilt
             return np.log(tilted[rows, classes] / own / tilted.sum(axis=1))
         return score(distributions, field, cells, factors * tilt) - np.log(own)
-
-    def _is_counted(self, field: int, known: set[int]) -> bool:
-        """Whether it is a link that is drawn by its counts alone, as nothing else is known."""
-        combination = self._layout.combinations.get(field)
-        return combination is not None and known <= set(combination.link.columns)
-
-    def _bounds(self, field: int, rows: Ints, known: set[int]) -> Floats | None:
-        """``(2, n_rows)``: the ranks outside which orders have a number drawn again."""
-        orders = [rule for rule in self._layout.rules_of[field] if isinstance(rule, Order)]
-        orders = [order for order in orders if known.union([field]).issuperset(order.columns)]
-        if not orders or field not in self._layout.numbers:
-            return None
-        lows, highs = zip(
-            *(o.allowed(self._rows.of(o.columns, rows), o.columns.index(field)) for o in orders),
-            strict=True,
-        )
-        return self._layout.numbers[field].ranks_of(np.max(lows, axis=0), np.min(highs, axis=0))

@@ -23,7 +23,7 @@ _LADDER = [Leniency.STRICT] * 2 + [Leniency.RELAXED] * 2
 """A row cannot change its context, so one that fails for long is taken as it is."""
 _ROUNDS = 8
 """For a row that must also be accepted. The last ones try it hundreds of times."""
-_COUNT_ROUNDS = 3
+_COUNT_ROUNDS = 6
 """A parent keeps its counts for so many. One with many children breaks a rule more often, so
 drawing it all again would lose children."""
 _MAX_BATCH_ROWS = 50_000
