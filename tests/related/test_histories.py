@@ -79,19 +79,30 @@ def test_counts_are_brought_within_the_real_ones_and_no_pair_repeats():
     def clashes(rows, theirs):
         return pd.Index(owners[rows] * 5 + theirs).duplicated()
 
-    moved = confine(chosen, clashes, owners, parents, rng)
+    moved = confine(chosen, clashes, owners, parents, rng, owners < 0)
     assert 20 <= np.bincount(moved).min() <= np.bincount(moved).max() <= 100
     assert not clashes(np.arange(300), moved).any()
     assert (moved != chosen).sum() <= 45
-    np.testing.assert_array_equal(confine(chosen, clashes, owners * 0, parents, rng), chosen)
+    whole = confine(chosen, clashes, owners * 0, parents, rng, owners < 0)
+    np.testing.assert_array_equal(whole, chosen)
 
 
 def test_an_owners_rows_leave_a_full_parent_together():
     owners, chosen = np.arange(60) // 3, np.repeat([0, 1, 2], [36, 12, 12])
     parents = Side(np.zeros(3, dtype=int), np.arange(3), np.array([30.0, 20, 10]))
-    moved = confine(chosen, lambda rows, _: rows < 0, owners, parents, np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    moved = confine(chosen, lambda rows, _: rows < 0, owners, parents, rng, owners < 0)
     assert np.bincount(moved).max() == 30
     assert (np.ptp(moved.reshape(-1, 3), axis=1) == 0).all()
+
+
+def test_a_full_stratum_sheds_only_its_optional_excess():
+    rows, chosen = np.arange(40), np.repeat([0, 1, 2, 3], [14, 10, 8, 8])
+    parents = Side(np.array([0, 0, 1, 1]), np.zeros(4, dtype=int), np.array([10.0, 10, 10, 8]))
+    rng, is_optional = np.random.default_rng(0), rows % 2 == 0
+    moved = confine(chosen, lambda own, _: own < 0, rows, parents, rng, is_optional)
+    assert np.bincount(moved + 1).tolist() == [4, 10, 10, 8, 8]
+    assert is_optional[moved < 0].all()
 
 
 def test_only_a_slow_number_of_a_long_history_has_a_goal_and_it_is_blurred():

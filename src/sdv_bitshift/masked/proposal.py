@@ -174,7 +174,7 @@ class Proposal:
 
         link = self._layout.combinations[field].link
         columns = [link.columns[index] for index in indices]
-        told = distributions if self.known != set(columns) else None
+        told = None if self._is_counted(field, self.known) else distributions
         cells, options = self._rows.of(columns, rows), combinations_within(link, self._ranges)
         chosen = draw_combinations(
             self._conditionals,

@@ -180,7 +180,9 @@ class Choice(Saved, kind="choice"):
         chosen = separate(chosen, clashes, scopes, parents, rng, must=True)
         # If all rows of a lookup table are rare, their sizes are only means.
         if self.sizes is None or self.sizes.max() >= MIN_IDENTITIES:
-            chosen = confine(chosen, clashes, histories.of_row, parents, rng)
+            # Rows cannot leave a full stratum, but a history can end a row sooner.
+            is_optional = (histories.left == 0) & (histories.place > 0) & strata[1].any()
+            chosen = confine(chosen, clashes, histories.of_row, parents, rng, is_optional)
         return chosen, (chosen < 0) & ~np.isnan(groups)
 
     def _parents(self, parent: Columns, strata: Ints) -> Side:

@@ -118,11 +118,13 @@ def confine(
     owners: Ints,
     parents: Side,
     rng: np.random.Generator,
+    is_optional: Flags,
 ) -> Ints:
     """Move rows until each parent's count lies between the least and the greatest size.
 
     No move makes a clash, or parts the rows of one owner that share a parent, as a plane's flights
     share their airline. Sizes that add up to quite another number of rows bound nothing.
+    Where a whole stratum is full, optional rows get -1.
     """
     chosen, rows = chosen.copy(), np.flatnonzero(chosen >= 0)
     if abs(len(rows) - parents.sizes.sum()) > _LIKE_TOTAL * len(rows):
@@ -151,6 +153,9 @@ def confine(
         theirs: Ints = np.append(chosen[rows], new[units[moved]])
         is_moved[units[moved[clashes(own, theirs)[len(rows) :]]]] = False
         chosen[rows] = np.where(is_moved, new, of_unit)[units]
+    optional: Ints = rng.permutation(rows[is_optional[rows]])
+    excess: Ints = _counts(chosen[rows], parents) - most
+    chosen[optional[_ranks(chosen[optional]) < excess[chosen[optional]]]] = -1
     return chosen
 
 
