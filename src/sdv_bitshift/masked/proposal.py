@@ -82,8 +82,9 @@ class Proposal:
 
     def _is_implied(self, field: int) -> Flags:
         """Where a condition has led other equations to solve all that a field is derived from."""
-        derived, siblings = self._layout.derived[field], self._layout.derived.items()
-        earlier = [f for f, other in siblings if f < field and derived.yields_to(other)]
+        layout, derived = self._layout, self._layout.derived[field]
+        siblings = (f for f in layout.leading_to(derived.column) if f < field)
+        earlier = [f for f in siblings if not layout.derived[f].equation.moves]
         is_whole = ~np.isnan(self.cells[derived.inputs()]).any(axis=0)
         return is_whole & np.isnan(self.cells[earlier]).all(axis=0)
 

@@ -13,7 +13,7 @@ from sdv_bitshift.masked.proposal import Proposal
 from sdv_bitshift.sampling.conditions import find_unlawful
 from sdv_bitshift.sampling.loop import Given
 from sdv_bitshift.sampling.ranges import Marginal, Ranges
-from sdv_bitshift.table.fields.field import Residual
+from sdv_bitshift.table.fields.field import Residual, Roundness
 
 _LEAST_LIFT = 0.05
 """So that a head which knows little of the row rules no part of a range out."""
@@ -158,6 +158,10 @@ class Candidates(Proposal):
         # Where only one of p and q draws a field, its density within its class does not cancel.
         for field, difference in differences.items():
             logs += difference * layout.codecs[field].log_densities(self.cells[field])
+            if isinstance(layout.derived.get(field), Roundness):
+                # A number that was drawn ahead is as round as its column is, by chance.
+                shares = layout.codecs[field].class_shares[self.classes(field)]
+                logs -= difference * np.log(shares)
             if field not in self._given:
                 logs += (difference > 0) * self._log_slopes(field, {*self._given, *differences})
         return logs

@@ -1,4 +1,4 @@
-"""Learn the fields that are derived from columns: residuals of formulas, and parts of dates."""
+"""Learn the fields that are derived from columns: residuals, parts of dates, and roundness."""
 
 from dataclasses import replace
 
@@ -8,15 +8,19 @@ from sdv_bitshift.arrays import Floats
 from sdv_bitshift.table.counts import RealRows, Tally
 from sdv_bitshift.table.fields.category_codec import CategoryCodec
 from sdv_bitshift.table.fields.codec import Codec
-from sdv_bitshift.table.fields.field import Column, DatePart, Derived, Residual
+from sdv_bitshift.table.fields.field import Column, DatePart, Derived, Residual, Roundness
 from sdv_bitshift.table.fields.grids import round_units
 from sdv_bitshift.table.fields.number_codec import NumberCodec
 from sdv_bitshift.table.formulas.relations import Relation
 from sdv_bitshift.table.rules.date_parts import MAX_DAYS, Calendar, telling_parts
+from sdv_bitshift.table.rules.dependence import MAX_ROWS, follows_others
+from sdv_bitshift.table.rules.roundness import Rounding
 from sdv_bitshift.table.withholding import reassign
 
 _SPECIAL_DAY_MULTIPLE = 5
 """A date with this many times the usual rows, such as a default, must not be moved."""
+_LEAST_MOVABLE = 0.2
+"""Of the rows. The others have common values, whose roundness is part of the value."""
 
 
 class Deriver:
@@ -63,6 +67,22 @@ class Deriver:
             field = DatePart(codec, calendar, spikes)
             cells = field.derive(tally.cells[None], len(self.tallies))
             self._add(field, cells, round_units("time of day") if part == "time" else None)
+
+    def add_roundness(self, column: int, codec: NumberCodec) -> None:
+        """Only where it follows another column. Else the codec's own shares of its grids do."""
+        numbered = enumerate(self.fields, start=len(self._columns))
+        codecs = {n: own.codec for n, own in numbered if own.column == column} | {column: codec}
+        points = [c.points if isinstance(c, NumberCodec) else np.zeros(1) for c in codecs.values()]
+        grids, ends = codec.grids[codec.grids[:, 0].argsort()], [codec.lows[0], codec.highs[-1]]
+        fields = [len(self.tallies), *codecs]
+        rounding = Rounding(fields, 0, grids, points, codec.spread / 2, np.array(ends))
+        cells = rounding.grid_of(np.array([self.tallies[f].cells for f in [column, *codecs]]))
+        rows = np.flatnonzero(~np.isnan(cells) & self._table.identities.originals)
+        rows = rows[:: len(rows) // MAX_ROWS + 1]
+        if len(rows) > _LEAST_MOVABLE * len(cells) and follows_others(
+            cells[rows].astype(np.int64), self._table, column, rows
+        ):
+            self._add(Roundness(codec, rounding, np.empty(0)), cells, None)
 
     def _add(self, field: Derived, cells: Floats, units: list[float] | None) -> None:
         """Without ``units``, the cells are categories."""

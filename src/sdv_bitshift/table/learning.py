@@ -85,8 +85,12 @@ def lay_out(
     fixed = {column for link, _ in found.links for column in link.columns}.union(context.columns)
     fixed.update(rule.columns[-1] for rule in found.rules if rule.is_equation)
     for c, codec in enumerate(codecs if ignored_rules is not None else []):
-        if formats[c].measure == "date" and isinstance(codec, NumberCodec) and c not in fixed:
+        if c in fixed or not isinstance(codec, NumberCodec):
+            continue
+        if formats[c].measure == "date":
             deriver.add_date_parts(c, codec)
+        elif len(codec.grids) > 1:
+            deriver.add_roundness(c, codec)
     fields: list[Field] = [*plain, *deriver.fields]
     tallies = deriver.tallies
     for link, indices in found.links:

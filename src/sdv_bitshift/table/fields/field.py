@@ -15,6 +15,7 @@ from sdv_bitshift.table.formats.format import Format
 from sdv_bitshift.table.rules.date_parts import Calendar
 from sdv_bitshift.table.rules.formula import Formula
 from sdv_bitshift.table.rules.links import Link
+from sdv_bitshift.table.rules.roundness import Rounding
 from sdv_bitshift.table.rules.rule import Rule
 from sdv_bitshift.table.rules.terms import FUNCTIONS
 
@@ -129,6 +130,16 @@ class DatePart(Derived, kind="date part"):
     def derive(self, cells: Floats, field: int) -> Floats:
         part = FUNCTIONS[self.equation.parts[self.equation.columns.index(field)]](cells[-1])
         return np.where(np.isin(cells[-1], self.spikes), np.nan, part)
+
+
+@dataclass(eq=False)
+class Roundness(Derived, kind="roundness"):
+    """The coarsest of its column's grids that a number lies on."""
+
+    equation: Rounding
+
+    def derive(self, cells: Floats, field: int) -> Floats:
+        return self.equation.grid_of(cells)
 
 
 @dataclass(eq=False)

@@ -81,6 +81,10 @@ class NumberCodec(Codec, kind="number codec"):
         ranks = ranks / ranks[-1]
         return np.append(ranks, 1.0) if self.n_missing else ranks
 
+    @property
+    def points(self) -> Floats:
+        return self.lows[self.lows == self.highs]
+
     @cached_property
     def entropy(self) -> float:
         """In nats, of the present cells, with each interval counted as a hundred values."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.table.counts import RealRows
+from sdv_bitshift.table.rules.dependence import MAX_ROWS, follows_others, is_surprising
 from sdv_bitshift.table.rules.rule import ANYTHING, Bounds, Rule, unless_missing
 from sdv_bitshift.table.rules.terms import FUNCTIONS, MINUTES_PER_DAY
 
@@ -15,10 +16,6 @@ PERIODS = {"month": _YEAR, "day": 30.0, "weekday": 7.0, "time": 1.0}
 """The days after which each part comes round again."""
 _MIN_PERIODS = 2.5
 """Over a shorter span, the date's own classes show the part."""
-_MIN_SURPRISE = 5.0
-"""In standard deviations of a chi-squared statistic. It is tried for many columns."""
-_MAX_ROWS, _MAX_COLUMNS, _N_BINS = 20_000, 100, 6
-"""These keep the test for dependence to milliseconds."""
 MAX_DAYS = 100_000
 """No calendar is laid out for a longer span, which comes from dates such as 9999-12-31."""
 
@@ -79,13 +76,9 @@ def _keys(parts: list[Floats]) -> Floats:
 
 def telling_parts(table: RealRows, column: int, rows: Ints, least_period: float) -> list[str]:
     """The parts that are uneven or that other columns follow. None is coarser than is asked."""
-    rows = rows[:_MAX_ROWS]
+    rows = rows[:MAX_ROWS]
     dates = table.cells([column], rows)[0]
     span = np.subtract(*np.quantile(dates, [0.99, 0.01]))
-    others = [tally for other, tally in enumerate(table.tallies[:_MAX_COLUMNS]) if other != column]
-    bins = [
-        ((t.rows.cumsum() - t.rows / 2) * _N_BINS // t.rows.sum())[t.codes[rows]] for t in others
-    ]
     days = np.floor(dates)
     every_day = np.arange(*np.quantile(days, [0, 1]) + np.array([0, 1]))[:MAX_DAYS]
     found, n_days = [], len(np.unique(days))
@@ -94,7 +87,6 @@ def telling_parts(table: RealRows, column: int, rows: Ints, least_period: float)
         n_needed = {"month": 24, "day": 24, "weekday": 70, "time": 0}[part]
         if span < _MIN_PERIODS * period or period > least_period or n_days < n_needed:
             continue
-        bins_tried = bins
         if part == "time":
             codes, even = (FUNCTIONS[part](dates) // 60).astype(np.int64), np.ones(24)
         else:
@@ -103,28 +95,13 @@ def telling_parts(table: RealRows, column: int, rows: Ints, least_period: float)
                 float
             )
         if part == "day":  # Only a preference among distinct days counts, such as for the first.
-            codes, bins_tried = FUNCTIONS[part](np.unique(days)).astype(np.int64), []
+            codes = FUNCTIONS[part](np.unique(days)).astype(np.int64)
         is_constant = part == "time" and not (dates % 1).any()
         counts = np.bincount(codes, minlength=len(even))
-        is_uneven = _surprise(counts, even / even.sum() * len(codes)) > _MIN_SURPRISE * (
-            1 + len(codes) / 2_000
-        )
-        if not is_constant and (is_uneven or any(_depends(codes, own) for own in bins_tried)):
+        is_uneven = is_surprising(counts, even / even.sum() * len(codes))
+        if not is_constant and (
+            is_uneven or (part != "day" and follows_others(codes, table, column, rows))
+        ):
             found.append(part)
     # A day of the month and a weekday together leave too few dates to move to.
     return [part for part in found if part != "weekday" or "day" not in found]
-
-
-def _depends(first: Ints, second: Floats) -> bool:
-    cells = first * _N_BINS + second.astype(np.int64)
-    counts = np.bincount(cells, minlength=(first.max() + 1) * _N_BINS).reshape(-1, _N_BINS)
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(first)
-    return _surprise(counts, expected) > _MIN_SURPRISE * (1 + len(first) / 2_000)
-
-
-def _surprise(counts: np.ndarray, expected: Floats) -> float:
-    """Pearson's statistic, standardised."""
-    counts, expected = counts[expected > 0], expected[expected > 0]
-    return float(
-        (((counts - expected) ** 2 / expected).sum() - len(counts)) / (2 * len(counts)) ** 0.5
-    )
