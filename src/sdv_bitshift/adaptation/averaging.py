@@ -1,8 +1,8 @@
 """Bayesian model averaging over the ways in which the label may have changed.
 
-It may follow the source's predictions, exactly or roughly, or that of the pooled rows. It may
-depend anew on a few features, or a little on all of them. A hundred rows seldom single out one
-way, so each counts as much as its evidence.
+It may follow the source's predictions, exactly or roughly. It may depend anew on a few features,
+or a little on all of them. A hundred rows seldom single out one way, so each counts as much as its
+evidence.
 """
 
 import numpy as np
@@ -29,10 +29,7 @@ _MAX_COMPONENTS, _ROWS_PER_COMPONENT, _MAX_CENTRES = 20, 5, 200
 
 
 class AveragedCorrection:
-    """Is called as a ``Correction`` is. ``freedom`` is its effective number of coefficients.
-
-    The last of the ``predictions`` is that of the pooled rows.
-    """
+    """Is called as a ``Correction`` is. ``freedom`` is its effective number of coefficients."""
 
     def __init__(
         self, predictions: Floats, features: Floats, targets: Floats, *, is_shifted: bool
@@ -44,13 +41,9 @@ class AveragedCorrection:
         leading = np.argsort(-sizes)[: min(_MAX_COMPONENTS, len(features) // _ROWS_PER_COMPONENT)]
         self._components = vectors[:, leading] / np.sqrt(sizes[leading].clip(min=1e-6))
         extended, n_features = self._extended(features), features.shape[1]
+        trust = np.full(len(predictions), 1 / len(predictions))
 
-        is_pooled = np.arange(len(predictions)) == len(predictions) - 1
-        of_source = ~is_pooled / (len(predictions) - 1)
-
-        def fit(
-            variances: Floats, log_prior: float, trust: Floats = of_source, leeway: float = 1
-        ) -> Fit:
+        def fit(variances: Floats, log_prior: float, leeway: float = 1) -> Fit:
             found = fit_correction(predictions, extended, targets, variances, trust, leeway)
             return found._replace(evidence=found.evidence + log_prior)
 
@@ -58,7 +51,6 @@ class AveragedCorrection:
         is_smooth = np.arange(len(variances)) >= n_features
         fits = [fit(is_smooth * variance, _SMOOTH_LOG_PRIOR) for variance in _SMOOTH_VARIANCES]
         fits.append(fit(variances, _UNCHANGED_LOG_PRIORS[is_shifted], leeway=_LEAST_LEEWAY))
-        fits.append(fit(variances, 0, is_pooled * 1.0))
         fits.append(fit(variances, 0))
         for n_changes in range(1, min(_MAX_CHANGES, n_features) + 1):
             gains = np.where(variances[:n_features], 0, _log_bayes_factors(features, fits[-1]))

@@ -24,8 +24,6 @@ _POOL_ROWS = 4_000
 _POOL_ROWS_PER_LABEL = 50
 _VALIDATED_ROWS = 1_500
 _MAX_VALIDATED_CELLS = 100_000
-_FOREST_ROUNDS, _TRIED_FOREST_ROUNDS = 10, 3
-"""Each fold of the cross-validation grows a forest too, so those are smaller."""
 _MIN_LABELLED_ROWS = 10
 """Fewer say nothing of how the label has changed."""
 
@@ -72,7 +70,7 @@ class Adaptation:
         if shares is not None:
             indices = np.searchsorted(space.classes, list(shares))
             self.shares = np.bincount(indices, list(shares.values()), len(space.classes))
-        self.relabelling = self._learn_relabelling(self.transfer, rows, _FOREST_ROUNDS)
+        self.relabelling = self._learn_relabelling(self.transfer, rows)
         moved = self.transfer.move(self.transfer.likely)
         self._as_published, levels = as_published, space.levels(moved)
         self._scatter = levels - label_means(levels, space.labels(moved))
@@ -103,14 +101,13 @@ class Adaptation:
             return LatentMixer(self.model, self.space, rows, self.hardware)
         return NeighbourMixer(self.space, rows, self._scatter)
 
-    def _learn_relabelling(
-        self, transfer: Transfer, rows: Floats, n_rounds: int
-    ) -> Relabelling | None:
+    def _learn_relabelling(self, transfer: Transfer, rows: Floats) -> Relabelling | None:
         """None leaves the rows with the labels that the source model gave them."""
         space, predictor = self.space, self.model.predictor
         if predictor is None or space.has_classes != (predictor.scale is None):
             return None
-        deciding = [*space.links, *(rule for rule in self.layout.rules if rule.is_equation)]
+        # Even if a link is dropped, the predictor has learned its combinations and little else.
+        deciding = [*space.layout.links, *(rule for rule in self.layout.rules if rule.is_equation)]
         if any(space.label in rule.columns for rule in deciding):
             return None
         if space.has_classes:
@@ -119,7 +116,7 @@ class Adaptation:
             usable = ~np.isnan(space.level(predictor.label, rows[predictor.label]))
         if usable.sum() < _MIN_LABELLED_ROWS:
             return None
-        return Relabelling(predictor, space, transfer, rows, self.hardware, n_rounds, self._rng)
+        return Relabelling(predictor, space, transfer, rows, self.hardware)
 
     def _try(self, rows: Floats) -> tuple[Floats, Floats]:
         """Carried source rows and mixes, as they would be if these were all the rows."""
@@ -132,6 +129,6 @@ class Adaptation:
         carried[:, known] = transfer.carry(
             transfer.pick(labels[parents[known]], rng), parents[known]
         )
-        if relabelling := self._learn_relabelling(transfer, rows, _TRIED_FOREST_ROUNDS):
+        if relabelling := self._learn_relabelling(transfer, rows):
             carried[space.label, known] = relabelling.label(carried[:, known], None, rng)
         return carried, mixes

@@ -4,7 +4,6 @@ import numpy as np
 from scipy.special import softmax
 
 from sdv_bitshift.adaptation.averaging import AveragedCorrection
-from sdv_bitshift.adaptation.pooling import SOURCE_ROWS, PooledForest
 from sdv_bitshift.adaptation.space import Space
 from sdv_bitshift.adaptation.transfer import Transfer
 from sdv_bitshift.arrays import Floats
@@ -21,7 +20,6 @@ class Relabelling:
     """The predictor is asked of each row as it is, and as it would be back in the source.
 
     The first is right where new rows just lie elsewhere, and the second where a scale has changed.
-    A forest on both domains gives a third answer.
     The representative rows say how far to trust each, and what else to correct.
     """
 
@@ -32,29 +30,19 @@ class Relabelling:
         transfer: Transfer,
         rows: Floats,
         hardware: Hardware,
-        n_rounds: int,
-        rng: np.random.Generator,
     ) -> None:
-        """``n_rounds`` are the forest's."""
         self._predictor, self._space, self._transfer = predictor, space, transfer
         self._hardware, self._label = hardware, predictor.label
         self._classes = np.flatnonzero(transfer.knows)
-        rows, likely = (
-            self._labelled(rows),
-            self._labelled(transfer.likely[:, :: transfer.likely.shape[1] // SOURCE_ROWS]),
-        )
-        own, targets = space.predictors(rows), self._targets(rows)
-        moved = transfer.move(likely)
-        self._forest = PooledForest(
-            (space.predictors(moved), self._targets(moved)), (own, targets), n_rounds, rng
-        )
-        inputs = np.stack([*self._of_source(rows), self._forest.held_out]), own
+        rows = self._labelled(rows)
+        inputs, targets = self._read(rows), self._targets(rows)
         self._correction = AveragedCorrection(*inputs, targets, is_shifted=transfer.is_shifted)
         if space.has_classes:
             return
         errors = targets - self._correction(*inputs)
         n_spare = max(len(errors) - self._correction.freedom - len(inputs[0]) / 2, 1)
         # The source has the residuals' shape, and the representative rows their size.
+        likely = self._labelled(transfer.likely)
         shape = np.append(
             space.level(self._label, likely[self._label]) - self._ask(likely)[:, 0], 0
         )
@@ -97,13 +85,10 @@ class Relabelling:
         return self._space.level(self._label, cells[self._label])[:, None]
 
     def _read(self, cells: Floats) -> tuple[Floats, Floats]:
-        features = self._space.predictors(cells)
-        return np.stack([*self._of_source(cells), self._forest(features)]), features
-
-    def _of_source(self, cells: Floats) -> list[Floats]:
-        if not self._transfer.movement.steps:
-            return [self._ask(cells)]
-        return [self._ask(cells), self._ask(self._transfer.move_back(cells))]
+        views = (
+            [cells, self._transfer.move_back(cells)] if self._transfer.movement.steps else [cells]
+        )
+        return np.stack(list(map(self._ask, views))), self._space.predictors(cells)
 
     def _ask(self, cells: Floats) -> Floats:
         space = self._space
