@@ -79,6 +79,11 @@ class Schedule:
     least_steps: int = 0
     """Weights from before this step are not kept, though a few held-out rows may favour them."""
 
+    def is_checked(self, step: int) -> bool:
+        """Checks before ``least_steps`` only show progress, so fewer will do."""
+        is_early = self.stop_early and step < self.least_steps - self.steps_per_check
+        return step % (self.steps_per_check * (4 if is_early else 1)) == 0
+
 
 def split_rows(groups: Ints, max_rows: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
     """Held-out and training rows. A table of one group has to be judged on itself."""
@@ -129,7 +134,7 @@ def train[Network: Module](
             bar.update()
             time_used = (time.monotonic() - start) / max(schedule.deadline - start, 1e-9)
             progress = max(step / schedule.steps, time_used)
-            if step % schedule.steps_per_check and progress < 1:
+            if not schedule.is_checked(step) and progress < 1:
                 continue
             with torch.no_grad():
                 seen, held_out = (losses.mean().item() for losses in validation_losses(average))
