@@ -63,7 +63,7 @@ def cost(folder: Path, name: str) -> None:
     diffusion, generator = Diffusion(cosine_betas(100), 5, hardware), hardware.generator(rng)
     for code, widths in {"one-hot": sizes, "ResBit": sizes.map(resbit.code_width)}.items():
         width = int(widths.sum()) + table.shape[1] - len(sizes) - 1
-        network = Network.untrained(width, 0, 256, 4, time_waves(100), hardware, rng)
+        network = Network.untrained(width, 0, 512, 2, time_waves(100), hardware, rng)
         optimizer, rows = Optimizer(network, 0), torch.randn(512, width)
         start = time.process_time()
         for steps in torch.randint(100, (50, 512)):

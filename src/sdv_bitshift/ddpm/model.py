@@ -30,8 +30,9 @@ from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.draws import repeat_by
 from sdv_bitshift.table.layout import Layout
 
-# Settings within the ranges of the paper's Table 6 that two cores train in minutes.
-_STEPS, _BATCH_SIZE, _RATE, _WIDTH, _DEPTH, _TIMESTEPS = 10_000, 512, 2e-3, 256, 4, 100
+# Settings within the ranges of the paper's Table 6 that two cores train in minutes. At high noise
+# the network must pass every coordinate through, so width counts for more than depth.
+_STEPS, _BATCH_SIZE, _RATE, _WIDTH, _DEPTH, _TIMESTEPS = 10_000, 512, 2e-3, 512, 2, 100
 _CANDIDATES = 2_000
 """Free rows among which each condition finds its label."""
 
