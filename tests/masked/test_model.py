@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -208,7 +210,7 @@ def test_the_folded_read_out_gives_what_the_network_was_trained_to(depth):
     conditionals = Conditionals(plan, network, CPU)
     conditionals.reveal(hidden := conditionals.blank(3), 0, cells)
     outputs = network(torch.from_numpy(np.pad(plan.features(0, cells), ((0, 0), (0, 1)))))
-    softmax = next(conditionals.distributions(hidden, 0)).softmax
+    softmax = conditionals.distributions(hidden, 0).of_chunk(0).softmax
     torch.testing.assert_close(softmax, outputs.softmax(0))
 
 
@@ -262,3 +264,16 @@ def test_an_order_does_not_bend_the_shares_of_its_columns():
     sampled = fitted(table, steps=10).sample(20_000)["t"]
     assert (sampled["low"] <= sampled["high"]).all()
     np.testing.assert_allclose(sampled.mean(), table.mean(), atol=0.2)
+
+
+def test_threads_that_share_the_chunks_draw_the_rows_that_one_would(monkeypatch):
+    synthesizer, parts = fitted(customers(500), steps=10), []
+    monkeypatch.setattr(Hardware, "chunk_rows", lambda *_: 256)
+    try:
+        for n_threads in (1, 3):
+            torch.set_num_threads(n_threads)
+            parts.append(pickle.loads(pickle.dumps(synthesizer)).sample(3_000)["t"])
+            assert torch.get_num_threads() == n_threads
+    finally:
+        torch.set_num_threads(1)
+    pd.testing.assert_frame_equal(*parts)

@@ -98,12 +98,13 @@ def test_a_range_of_a_tied_column_keeps_the_tie_where_its_source_has_a_near_form
     table = pd.DataFrame({"size": size, "ratio": ratio, "width": width, "height": height.round(2)})
     synthesizer = fitted(table, epochs=30)
     free, rows = synthesizer.sample(30_000)["t"], given(synthesizer, 2_000, height=slice(7, 8))
+    # A ratio that is solved for is rounded too, which moves the product by up to 0.008.
     tied = [
-        ((part["height"] - part["width"] * part["ratio"]).abs() < 0.006).mean()
+        ((part["height"] - part["width"] * part["ratio"]).abs() < 0.009).mean()
         for part in (free.query("7 <= height <= 8"), rows)
     ]
     assert tied[0] > 0.8
-    assert tied[1] == pytest.approx(tied[0], abs=0.08)
+    assert tied[1] == pytest.approx(tied[0], abs=0.05)
 
 
 def test_ranges_of_every_kind(synthesizer):

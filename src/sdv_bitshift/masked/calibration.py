@@ -3,8 +3,9 @@
 import numpy as np
 
 from sdv_bitshift.arrays import Floats, Ints
-from sdv_bitshift.masked.conditionals import Conditionals, class_probabilities
+from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.corrections import Corrections
+from sdv_bitshift.masked.distribution import class_probabilities
 from sdv_bitshift.masked.effects import fit_effects
 from sdv_bitshift.masked.exclusions import AbsentPairs
 from sdv_bitshift.masked.proposal import Proposal
@@ -41,7 +42,7 @@ def calibrate(
     for field in proposal.turns():
         distributions, rows = None, proposal.open_rows(field)
         if field not in layout.combinations and len(rows) and drawn[field].any():
-            distributions = list(proposal.distributions(field, rows))
+            distributions = proposal.distributions(field, rows).kept()
             probabilities = class_probabilities(distributions).cpu().numpy()
             rebalance = layout.codecs[field].class_shares ** (1 - powers[field])
             probabilities = probabilities ** np.float32(powers[field]) * rebalance.astype(

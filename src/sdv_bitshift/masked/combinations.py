@@ -1,12 +1,13 @@
 """Draw a link's combinations, given some of its columns."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
-from sdv_bitshift.masked.conditionals import Conditionals, Distribution
+from sdv_bitshift.masked.conditionals import Conditionals
+from sdv_bitshift.masked.distribution import Distributions
 from sdv_bitshift.sampling.ranges import Ranges
 from sdv_bitshift.table.draws import GroupedChoice, even_uniforms_within
 from sdv_bitshift.table.rules.links import Link
@@ -24,7 +25,7 @@ def draw_combinations(
     cells: Floats,
     indices: list[int],
     is_option: Flags,
-    distributions: Callable[[Ints], Iterable[Distribution]] | None,
+    distributions: Callable[[Ints], Distributions] | None,
     rng: np.random.Generator,
     tilt: Floats | float = 1.0,
 ) -> Ints:

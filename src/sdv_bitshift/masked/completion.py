@@ -1,14 +1,13 @@
 """One pass over rows that each lack other cells: unmask those, keeping the rules."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from torch import Tensor
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.combinations import draw_combinations
-from sdv_bitshift.masked.conditionals import Conditionals, Distribution
+from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.corrections import Corrections
+from sdv_bitshift.masked.distribution import Distributions
 from sdv_bitshift.sampling.loop import retry
 from sdv_bitshift.sampling.partial_rows import PartialRows
 from sdv_bitshift.sampling.ranges import PRESENT, Marginal
@@ -210,7 +209,7 @@ class Completion:
         conditionals, link = self._conditionals, self._layout.combinations[field].link
         is_whole = ~np.isnan(link.combinations[is_open]).any(axis=0)
 
-        def distributions(some: Ints) -> Iterator[Distribution]:
+        def distributions(some: Ints) -> Distributions:
             hidden = self._hidden[conditionals.hardware.tensor(rows[some])]
             return conditionals.distributions(hidden, field)
 

@@ -5,10 +5,11 @@ ones far better than the other way round. So such rows are only candidates, from
 ``q``. A few are drawn for each wanted row, up to the last given field, and weighed by the free
 model ``p``. Priority sampling (Duffield, Lund and Thorup, 2007) then keeps each with a probability
 in proportion to ``p / q``, and none twice. For a condition that many rows share, pilot runs first
-move ``q`` towards ``p``, by the cross-entropy method (Rubinstein, 1997).
+move ``q`` towards ``p``, by the cross-entropy method (Rubinstein, 1997), and the choice is balanced
+on every column, so that few candidates will do.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,25 +28,42 @@ from sdv_bitshift.table.codes import join_all
 from sdv_bitshift.table.draws import repeat_by
 from sdv_bitshift.table.raking import class_factors
 
-_PASSES = 2.3
-"""For a row that has no pilot run, its candidates add up to this many whole rows."""
-_SURPLUS, _MAX_CANDIDATES = 1.5, 12
-"""Otherwise it gets this many effective ones, from no more than so many."""
+_PASSES, _LEFT_BY_PILOTS = 4.4, 0.8
+"""A row can afford candidates that cost this many whole rows, or this share after pilot runs."""
+_SURPLUS, _MAX_CANDIDATES = 1.4, 12
+"""Within that, a row gets this many effective ones, from no more than so many."""
+_LEAST_EFFECTIVE = 0.5
+"""For a row, whatever they cost: with fewer, the rows would be wrong."""
 _PILOT_ROWS, _LEAST_PILOTED = 2_000, 300
 """Fewer rows than the second of these get plenty of candidates for the price of a pilot run."""
 _MAX_PILOTS, _GOOD_SHARE = 3, 0.6
 """Pilot runs go on until this share of their rows is effective."""
 _TILT_PRIOR = 10
 """Effective rows. A class that is expected in fewer is hardly tilted."""
+_BALANCING_ROUNDS = 6
+"""More would rank candidates by their bins alone."""
 _MAX_HELD_ROWS = 60_000
 """Bounds the memory that the candidates' distributions take, to about 100 MB."""
 
 
-def needs_weights(plan: Plan, given: Collection[int], ranges: Ranges) -> bool:
+def needs_weights(plan: Plan, given: Collection[int]) -> bool:
     """Not if the given fields come first anyway, or lie in the link that does."""
     turns = set(map(plan.turns.__getitem__, given)) - {-1}
-    is_first = turns <= {0} or set(plan.order[: max(turns) + 1]) <= set(given)
-    return bool(ranges) or not is_first
+    return not (turns <= {0} or set(plan.order[: max(turns) + 1]) <= set(given))
+
+
+def balance(logs: Floats, bins: Iterable[Ints], n_wanted: int) -> Floats:
+    """Log weights under which the rows that are kept have each bin's weighted share.
+
+    No candidate is kept twice, so like ones must stand in for one that is worth several.
+    """
+    if not np.isfinite(logs).any():
+        return logs
+    weights = n_wanted * softmax(logs)
+    margins = [(own, np.bincount(own, weights)) for own in bins]
+    for own, totals in margins * _BALANCING_ROUNDS:
+        weights *= ((totals + 1) / (np.bincount(own, weights.clip(max=1)) + 1))[own].clip(max=2)
+    return np.where(np.isfinite(logs), np.log(weights + 1e-300), logs)
 
 
 class _Steering(NamedTuple):
@@ -53,6 +71,10 @@ class _Steering(NamedTuple):
     ranges_first: bool
     per_row: float
     """The candidates for each wanted row."""
+    effective_rows: float = 0.0
+    """What those are worth."""
+    cost: float = 1.0
+    """As a share of what can be afforded."""
 
 
 @dataclass(frozen=True)
@@ -67,12 +89,14 @@ class ImportanceSampler:
         groups = join_all([np.zeros(n_rows, dtype=np.int64), *codes])
         cells = np.empty((len(self.conditionals.plan.layout.fields), n_rows))
         valid = np.empty(n_rows, dtype=bool)
-        for all_rows, (tilts, ranges_first, per_row) in self._parts(given, groups):
+        for all_rows, (tilts, ranges_first, per_row, *_) in self._parts(given, groups):
             n_parts = int(len(all_rows) * per_row) // _MAX_HELD_ROWS + 1
             for rows in np.array_split(all_rows, n_parts):
                 repeated = np.resize(rows, max(int(per_row * len(rows)), MIN_RETRY_ROWS))
                 candidates = self._candidates(given, repeated, tilts)
                 logs = candidates.weigh(ranges_first=ranges_first)
+                if groups[rows[0]] == groups[rows[-1]]:
+                    logs = balance(logs, candidates.bins(), len(rows))
                 priorities = logs + self.rng.exponential(size=len(repeated))
                 chosen = self._choose(priorities, groups[repeated], groups[rows])
                 cells[:, rows], valid[rows] = candidates.finish(chosen)
@@ -81,31 +105,35 @@ class ImportanceSampler:
 
     def _parts(self, given: Given, groups: Ints) -> Iterator[tuple[Ints, _Steering]]:
         """Rows in the order of their groups."""
-        plan, sizes = self.conditionals.plan, np.bincount(groups)
+        sizes = np.bincount(groups)
         # More groups than this would spend longer on pilot runs than on their rows.
         is_piloted = sizes >= max(_LEAST_PILOTED, min(len(groups) / 20, _PILOT_ROWS))
         for group in np.flatnonzero(is_piloted):
             rows = np.flatnonzero(groups == group)
             tried = [self._pilot(given, rows, ranges_first=True)]
-            if self.ranges and tried[0].per_row > _PASSES:
+            if self.ranges and tried[0].effective_rows < 1:
                 tried.append(self._pilot(given, rows, ranges_first=False))
-            # With nothing given, rows that are drawn in turn are weighed in the same pass.
-            best = min(tried, key=lambda own: own.per_row * (1 + bool(given or own.ranges_first)))
-            yield rows, best._replace(per_row=min(best.per_row, _MAX_CANDIDATES))
+            yield rows, min(tried, key=lambda own: (own.cost, -own.effective_rows))
         if len(rows := np.flatnonzero(~is_piloted[groups])):
-            n_turns = 1 + max(map(plan.turns.__getitem__, [*given, *self.ranges]))
-            per_row = min(_PASSES * len(plan.order) / n_turns, _MAX_CANDIDATES)
+            per_row = self._affordable(given, ranges_first=True)
             yield rows[np.argsort(groups[rows], kind="stable")], _Steering({}, True, per_row)
+
+    def _affordable(self, given: Given, *, ranges_first: bool) -> float:
+        """Candidates for each row. With nothing given, one pass both draws and weighs them."""
+        plan, n_passes = self.conditionals.plan, 1 + bool(given or ranges_first)
+        n_turns = 1 + max(map(plan.turns.__getitem__, [*given, *self.ranges]))
+        costs = 1 + np.isin(plan.order, plan.numbers)  # A number's Gaussians double its cost.
+        return min(_PASSES * costs.sum() / (n_passes * costs[:n_turns].sum()), _MAX_CANDIDATES)
 
     def _pilot(self, given: Given, rows: Ints, *, ranges_first: bool) -> _Steering:
         """With tilts that give each class its weighted share."""
-        tilts, share = dict[int, Floats](), 1e-9
+        tilts, share, hit_rate = dict[int, Floats](), 1e-9, 1e-9
         for _ in range(_MAX_PILOTS):
             pilot = self._candidates(given, np.resize(rows, _PILOT_ROWS), tilts, records=True)
             if not np.isfinite(logs := pilot.weigh(ranges_first=ranges_first)).any():
                 break
             weights = softmax(logs)
-            share = 1 / (weights @ weights) / _PILOT_ROWS
+            share, hit_rate = 1 / (weights @ weights) / _PILOT_ROWS, np.isfinite(logs).mean()
             if not ranges_first and self._has_solved_ranges():
                 break
             # A few huge weights say which way to go, but not how far.
@@ -118,7 +146,10 @@ class ImportanceSampler:
             tilts = {field: tilt for field, tilt in tilts.items() if np.ptp(tilt)}
             if share >= _GOOD_SHARE:
                 break
-        return _Steering(tilts, ranges_first, _SURPLUS / share)
+        affordable = _LEFT_BY_PILOTS * self._affordable(given, ranges_first=ranges_first)
+        needed = max(_SURPLUS / hit_rate, _LEAST_EFFECTIVE / share)
+        per_row = min(max(min(_SURPLUS / share, affordable), needed), _MAX_CANDIDATES)
+        return _Steering(tilts, ranges_first, per_row, per_row * share, per_row / affordable)
 
     def _has_solved_ranges(self) -> bool:
         """Drawn in turn, such a column just hits or misses. Tilts would lose the rare hits."""

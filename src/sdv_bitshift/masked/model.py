@@ -45,15 +45,16 @@ class MaskedModel(Saved, kind="masked model"):
         report: Report = float,
         ranges: Ranges | None = None,
     ) -> Propose:
-        """It steers rows into the ``ranges``, if free rows seldom lie in them."""
+        """It steers rows into the ``ranges``, unless filtering free rows costs less."""
         shares = [Marginal(self.layout, *pair).share for pair in (ranges or {}).items()]
-        narrow = ranges if ranges and np.prod(shares) < _WIDE_SHARE else {}
+        is_narrow = np.prod(shares) < _WIDE_SHARE
 
         def propose(rows: Ints, given: Given, leniency: Leniency) -> tuple[Floats, Flags]:
             with hardware.isolated(training=False):
                 conditionals = self.conditionals(hardware)
-                if leniency == Leniency.STRICT and needs_weights(conditionals.plan, given, narrow):
-                    sampler = ImportanceSampler(conditionals, self.corrections, narrow, rng)
+                is_weighed = is_narrow or needs_weights(conditionals.plan, given)
+                if leniency == Leniency.STRICT and is_weighed:
+                    sampler = ImportanceSampler(conditionals, self.corrections, ranges or {}, rng)
                     return sampler.propose(given, len(rows), report)
                 made = Proposal(conditionals, self.corrections, given, len(rows), rng, leniency)
                 for field in made.turns():

@@ -1,17 +1,19 @@
 """One pass: unmask a batch of rows field by field, keeping the rules."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from sdv_bitshift.arrays import Features, Flags, Floats, Ints
 from sdv_bitshift.masked.combinations import combinations_within, draw_combinations
-from sdv_bitshift.masked.conditionals import Conditionals, Distribution
+from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.corrections import Corrections
+from sdv_bitshift.masked.distribution import Distributions
 from sdv_bitshift.sampling.loop import Given, Leniency, retry
 from sdv_bitshift.sampling.partial_rows import PartialRows
 from sdv_bitshift.sampling.ranges import Ranges
+from sdv_bitshift.table.codes import join_all
 from sdv_bitshift.table.draws import even_uniforms, even_uniforms_within
 from sdv_bitshift.table.rules.order import Order
 
@@ -88,10 +90,10 @@ class Proposal:
         is_whole = ~np.isnan(self.cells[derived.inputs()]).any(axis=0)
         return is_whole & np.isnan(self.cells[earlier]).all(axis=0)
 
-    def distributions(self, field: int, rows: Ints) -> Iterator[Distribution]:
+    def distributions(self, field: int, rows: Ints) -> Distributions:
         is_all = len(rows) == len(self._hidden)
         hidden = self._hidden if is_all else self._hidden[self._conditionals.hardware.tensor(rows)]
-        return self._conditionals.distributions(hidden, field)
+        return self._conditionals.distributions(hidden, field, are_alike=not self.known)
 
     def classes(self, field: int) -> Ints:
         """Of a field that is known."""
@@ -111,7 +113,7 @@ class Proposal:
         )
         return self._layout.numbers[field].ranks_of(np.max(lows, axis=0), np.min(highs, axis=0))
 
-    def unmask(self, field: int, distributions: list[Distribution] | None = None) -> None:
+    def unmask(self, field: int, distributions: Distributions | None = None) -> None:
         """``distributions`` for the open rows spare the first pass of the network."""
         layout, partial = self._layout, self._rows
         if field in layout.derived and self.known >= set(layout.derived[field].inputs()):
@@ -153,23 +155,28 @@ class Proposal:
         partners = known.intersection(self._corrections.partners(field))
         return self._corrections.factors(field, {f: self.classes(f)[rows] for f in partners})
 
-    def _draw(self, field: int, rows: Ints, distributions: Iterable[Distribution]) -> None:
+    def _draw(self, field: int, rows: Ints, distributions: Distributions) -> None:
         codec, categories = self._layout.codecs[field], self._layout.categories.get(field)
         uniforms = even_uniforms(len(rows), self._rng)
-        factors = self._factors(field, rows, self.known) * self._tilts.get(field, np.float32(1))
+        # Rows that agree in the classes of the field's partners share their factors.
+        partners = self.known.intersection(self._corrections.partners(field))
+        keys = join_all([rows * 0, *(self.classes(other)[rows] + 1 for other in sorted(partners))])
+        examples = np.empty(keys.max() + 1, dtype=np.int64)
+        examples[keys] = rows
+        factors = self._factors(field, examples, self.known) * self._tilts.get(field, np.float32(1))
         classes, positions = self._conditionals.draw(
-            distributions, field, uniforms, factors, power=float(self._corrections.powers[field])
+            distributions, field, uniforms, factors, keys, float(self._corrections.powers[field])
         )
         if categories and len(categories.values) > len(codec.class_shares):
             positions = even_uniforms_within(classes, self._rng)
         self.cells[field, rows] = self._layout.round(field, codec.decode(classes, positions))
 
     def _draw_link(
-        self, field: int, rows: Ints, indices: list[int], ready: list[Distribution] | None = None
+        self, field: int, rows: Ints, indices: list[int], ready: Distributions | None = None
     ) -> None:
         """Draw combinations that agree with the known columns at ``indices`` of the link."""
 
-        def distributions(some: Ints) -> Iterable[Distribution]:
+        def distributions(some: Ints) -> Distributions:
             is_all = len(some) == len(self.valid)
             return ready if ready and is_all else self.distributions(field, rows[some])
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sdv_bitshift.arrays import Features, Flags, Ints
-from sdv_bitshift.masked.conditionals import Conditionals, class_probabilities
+from sdv_bitshift.masked.conditionals import Conditionals
+from sdv_bitshift.masked.distribution import class_probabilities
 from sdv_bitshift.table.counts import RealRows
 
 

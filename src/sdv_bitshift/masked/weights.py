@@ -1,20 +1,23 @@
 """The likelihood of candidate rows: as they were drawn for a condition, and as free rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 import numpy as np
 from torch import Tensor
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.combinations import combinations_within
-from sdv_bitshift.masked.conditionals import Conditionals, Distribution, class_probabilities
+from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.corrections import Corrections
+from sdv_bitshift.masked.distribution import Distributions, class_probabilities
 from sdv_bitshift.masked.proposal import Proposal
 from sdv_bitshift.sampling.conditions import find_unlawful
 from sdv_bitshift.sampling.loop import Given
 from sdv_bitshift.sampling.ranges import Marginal, Ranges
 from sdv_bitshift.table.fields.field import Residual, Roundness
 
+_N_BINS = 10
+"""Enough to fix a mean rank."""
 _LEAST_LIFT = 0.05
 """So that a head which knows little of the row rules no part of a range out."""
 _FINEST_STEP = 0.01
@@ -71,6 +74,14 @@ class Candidates(Proposal):
         logs = self._log_p() - self._log_q if self._given and self.valid.any() else -self._log_q
         return np.where(self.valid & np.isfinite(logs), logs, -np.inf)
 
+    def bins(self) -> Iterator[Ints]:
+        """Of each field that is drawn so far: its class, or a stretch of a number's classes."""
+        for field in sorted(self.known):
+            bins = np.arange(len(self._layout.codecs[field].class_shares))
+            if codec := self._layout.numbers.get(field):
+                bins = (codec.class_ranks[:-1] * _N_BINS).astype(np.int64)
+            yield np.append(bins + 1, 0)[self.classes(field)]
+
     def finish(self, rows: Ints) -> tuple[Floats, Flags]:
         """Go on with these rows alone, as free rows would."""
         self.cells = self._rows.cells = self.cells[:, rows]
@@ -90,7 +101,7 @@ class Candidates(Proposal):
 
     def _unmask_scored(self, field: int) -> None:
         rows, known, tilt = self.open_rows(field), set(self.known), self._tilts.get(field, 1.0)
-        distributions = list(self.distributions(field, rows)) if len(rows) else None
+        distributions = self.distributions(field, rows).kept() if len(rows) else None
         self.unmask(field, distributions)
         if distributions:
             self._drawn[field] = np.bincount(rows, minlength=len(self.valid)) > 0
@@ -143,8 +154,7 @@ class Candidates(Proposal):
             is_drawn = ~solved.get(field, np.zeros(n_rows, dtype=bool))
             if len(rows := np.flatnonzero(is_drawn & self._are_rounded(field))):
                 logs[rows] += self._log_rounded(hidden, field, rows, known)
-                for solved_for in (field, layout.derived[field].column):
-                    logs[rows] += self._log_slopes(solved_for, {*self._given, *self._ranges})[rows]
+                logs[rows] += self._log_slopes(field)[rows]
                 is_drawn[rows] = False
             if len(rows := np.flatnonzero(is_drawn)):
                 own = hidden if is_drawn.all() else hidden[conditionals.hardware.tensor(rows)]
@@ -163,7 +173,7 @@ class Candidates(Proposal):
                 shares = layout.codecs[field].class_shares[self.classes(field)]
                 logs -= difference * np.log(shares)
             if field not in self._given:
-                logs += (difference > 0) * self._log_slopes(field, {*self._given, *differences})
+                logs += (difference > 0) * self._log_slopes(field)
         return logs
 
     def _log_chance_ties(self, field: int) -> Floats | float:
@@ -202,17 +212,23 @@ class Candidates(Proposal):
         least = _LEAST_DENSITY / codec.spread * np.exp(-beyond.clip(max=100))
         return np.log(np.maximum(chances / step, least))
 
-    def _log_slopes(self, field: int, pinned: set[int]) -> Floats:
+    def _log_slopes(self, field: int) -> Floats:
         """The Jacobian of a number that was solved from what it helps to give."""
+        return np.nan_to_num(np.log(self._slopes(field)))
+
+    def _slopes(self, field: int) -> Floats:
+        """By the chain rule, down to a column that was given or drawn. NaN where there is none."""
         layout, slopes = self._layout, np.full(len(self.valid), np.nan)
         for equation in layout.equations_of[field] if field in layout.numbers else []:
-            if (target := equation.columns[-1]) in pinned - {field} and target in layout.numbers:
+            if (target := equation.columns[-1]) != field and target in layout.numbers:
                 cells, index = self.cells[equation.columns], equation.columns.index(field)
                 before, step = equation.solve(cells, index), layout.numbers[target].resolution
                 cells[-1] += step
                 own = np.abs(equation.solve(cells, index) - before) / step
-                slopes = np.where(slopes > 0, slopes, own)
-        return np.log(np.where(slopes > 0, slopes, 1))
+                if target not in self._given:
+                    own *= np.where(self._drawn.get(target, False), 1, self._slopes(target))
+                slopes = np.where(np.isnan(slopes) & (own > 0), own, slopes)
+        return slopes
 
     def _weights(self, field: int, rows: Ints, known: set[int], ranges: Ranges) -> np.ndarray:
         """What the network's probabilities of the classes are multiplied by."""
@@ -223,7 +239,7 @@ class Candidates(Proposal):
 
     def _score(
         self,
-        distributions: Iterable[Distribution],
+        distributions: Distributions,
         field: int,
         rows: Ints,
         known: set[int],

@@ -1,7 +1,8 @@
 """Where a network runs, and in what precision."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_CPU_CHUNK_ROWS, _GPU_CHUNK_ROWS = 1_024, 262_144
+_CPU_CHUNK_ROWS, _GPU_CHUNK_ROWS = 2_048, 262_144
 """Within a CPU's cache, and enough to fill a GPU."""
 _CHUNK_SHARE = 1 / 16
 """Of a GPU's free memory, for one tensor. A pass through a network holds several at once."""
@@ -41,11 +42,23 @@ class Hardware:
     def chunk_rows(self, width: int) -> int:
         """Rows to pass through a network at once, if its widest tensor has so many floats a row."""
         if self.device.type != "cuda":
-            return _CPU_CHUNK_ROWS
+            # Threads wait for each other between operations, so they need longer ones.
+            return _CPU_CHUNK_ROWS * min(torch.get_num_threads(), 2)
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         room = (torch.cuda.mem_get_info(self.device)[0] + cached) * _CHUNK_SHARE / (4 * width)
         # A power of two, so that small changes in the free memory do not change the rounding.
         return min(2 ** int(np.log2(max(room, 1))), _GPU_CHUNK_ROWS)
+
+    def map[Result](self, work: Callable[[int], Result], n_chunks: int) -> list[Result]:
+        """The work on each chunk. On a CPU, a thread for each beats all threads on one."""
+        n_threads = torch.get_num_threads()
+        if self.device.type != "cpu" or min(n_threads, n_chunks) == 1 or 2 * n_chunks < n_threads:
+            return list(map(work, range(n_chunks)))
+        try:
+            with ThreadPoolExecutor(n_threads, "chunk", torch.set_num_threads, (1,)) as pool:
+                return list(pool.map(work, range(n_chunks)))
+        finally:
+            torch.set_num_threads(n_threads)  # Threads that start later take the last setting.
 
     def tensor(self, array: np.ndarray, dtype: torch.dtype | None = None) -> Tensor:
         return torch.as_tensor(array, dtype=dtype, device=self.device)
