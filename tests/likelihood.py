@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from sdv_bitshift.masked.conditionals import class_probabilities
+from sdv_bitshift.masked.distribution import class_probabilities
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.table.codes import find_indices
 

@@ -42,7 +42,7 @@ def calibrate(
     for field in proposal.turns():
         distributions, rows = None, proposal.open_rows(field)
         if field not in layout.combinations and len(rows) and drawn[field].any():
-            distributions = proposal.distributions(field, rows).kept()
+            distributions = proposal.distributions(field, rows).kept(conditionals.hardware)
             probabilities = class_probabilities(distributions).cpu().numpy()
             rebalance = layout.codecs[field].class_shares ** (1 - powers[field])
             probabilities = probabilities ** np.float32(powers[field]) * rebalance.astype(

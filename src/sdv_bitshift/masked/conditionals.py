@@ -1,6 +1,7 @@
 """Each field's distribution given the known ones, by the trained network, and draws from it."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import torch
@@ -145,7 +146,7 @@ class Conditionals:
         own = Distributions(chunks, lambda index: self._distribution(hidden[chunks[index]], field))
         if not are_alike:
             return own
-        first_or_last, last = own.kept().of_chunk, len(chunks) - 1
+        first_or_last, last = cache(own.of_chunk), len(chunks) - 1
         return Distributions(chunks, lambda index: first_or_last(last * (index == last)))
 
     def _distribution(self, hidden: Tensor, field: int) -> Distribution:

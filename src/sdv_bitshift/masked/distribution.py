@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from sdv_bitshift.masked.heads import Gaussians
+from sdv_bitshift.nn.device import Hardware
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,9 @@ class Distributions:
     def __iter__(self) -> Iterator[Distribution]:
         return map(self.of_chunk, range(len(self.chunks)))
 
-    def kept(self) -> Distributions:
-        """For a caller that reads them more than once."""
-        return Distributions(self.chunks, cache(self.of_chunk))
+    def kept(self, hardware: Hardware) -> Distributions:
+        """Computed now, for a caller that reads them again or after more fields are revealed."""
+        return Distributions(self.chunks, hardware.map(self.of_chunk, len(self.chunks)).__getitem__)
 
 
 def class_probabilities(distributions: Iterable[Distribution]) -> Tensor:

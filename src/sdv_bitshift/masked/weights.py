@@ -101,7 +101,8 @@ class Candidates(Proposal):
 
     def _unmask_scored(self, field: int) -> None:
         rows, known, tilt = self.open_rows(field), set(self.known), self._tilts.get(field, 1.0)
-        distributions = self.distributions(field, rows).kept() if len(rows) else None
+        hardware = self._conditionals.hardware
+        distributions = self.distributions(field, rows).kept(hardware) if len(rows) else None
         self.unmask(field, distributions)
         if distributions:
             self._drawn[field] = np.bincount(rows, minlength=len(self.valid)) > 0
