@@ -15,6 +15,8 @@ from sdv_bitshift.table.raking import class_factors
 
 _MAX_ROWS = 8_192
 """Probabilities are averaged, not draws, so this many rows fix a share to well under 1%."""
+_MAX_CELLS, _LEAST_ROWS = 1_000_000, 2_000
+"""A table of hundreds of columns takes fewer, or calibrating would be a sixth of its fit."""
 _MAX_FACTOR = 30.0
 """Beyond this, a class would be forced on rows in which the network rules it out."""
 _LEAST_WITHIN = 1e-4
@@ -33,7 +35,9 @@ def calibrate(
     ``drawn`` counts the classes of the real rows in which a field is not solved.
     """
     layout = conditionals.plan.layout
-    n_rows, absent = min(_MAX_ROWS, 4 * layout.n_rows + 1_000), AbsentPairs(layout, table, rng)
+    n_affordable = max(_MAX_CELLS // len(layout.fields), _LEAST_ROWS)
+    n_rows = min(_MAX_ROWS, n_affordable, 4 * layout.n_rows + 1_000)
+    absent = AbsentPairs(layout, table, rng)
     ones = [np.ones(len(codec.class_shares)) for codec in layout.codecs]
     corrections = Corrections(powers, ones, [], fit_effects(conditionals, table, powers, rng))
     seats = repeat_by(np.ones(len(table)), n_rows, rng) if layout.context else slice(0)

@@ -14,6 +14,8 @@ from torch import Tensor
 
 _CPU_CHUNK_ROWS, _GPU_CHUNK_ROWS = 2_048, 262_144
 """Within a CPU's cache, and enough to fill a GPU."""
+_CPU_CHUNK_FLOATS = 2**22
+"""Bounds the memory of a chunk whose rows are very wide."""
 _CHUNK_SHARE = 1 / 16
 """Of a GPU's free memory, for one tensor. A pass through a network holds several at once."""
 
@@ -43,7 +45,8 @@ class Hardware:
         """Rows to pass through a network at once, if its widest tensor has so many floats a row."""
         if self.device.type != "cuda":
             # Threads wait for each other between operations, so they need longer ones.
-            return _CPU_CHUNK_ROWS * min(torch.get_num_threads(), 2)
+            most = _CPU_CHUNK_ROWS * min(torch.get_num_threads(), 2)
+            return min(most, _CPU_CHUNK_FLOATS // width + 1)
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         room = (torch.cuda.mem_get_info(self.device)[0] + cached) * _CHUNK_SHARE / (4 * width)
         # A power of two, so that small changes in the free memory do not change the rounding.
