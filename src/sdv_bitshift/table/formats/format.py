@@ -14,7 +14,6 @@ from sdv_bitshift.table.formats.categories import Categories
 from sdv_bitshift.table.formats.dtypes import PlainDtype, build_dtype, describe_open_dtype
 
 LARGEST_EXACT_INTEGER = 2**53  # In a float64.
-UNSEEN_LABEL = -1.0
 
 
 @dataclass(eq=False)
@@ -47,7 +46,7 @@ class Format(Saved, ABC):
 
 @dataclass(eq=False)
 class LabelFormat(Format, kind="label format"):
-    """Categories, as their numbers. A value that was not learned reads as ``UNSEEN_LABEL``."""
+    """Categories, as their numbers. A value that was not learned reads as -1."""
 
     categories: Categories
 
