@@ -21,6 +21,8 @@ _SPECIAL_DAY_MULTIPLE = 5
 """A date with this many times the usual rows, such as a default, must not be moved."""
 _LEAST_MOVABLE = 0.2
 """Of the rows. The others have common values, whose roundness is part of the value."""
+_LEAST_ROUNDED_ROWS = 500
+"""With fewer, one more field would help the network to tell single rows apart."""
 
 
 class Deriver:
@@ -78,10 +80,9 @@ class Deriver:
         rounding = Rounding(fields, 0, grids, points, codec.spread / 2, np.array(ends))
         cells = rounding.grid_of(np.array([self.tallies[f].cells for f in [column, *codecs]]))
         rows = np.flatnonzero(~np.isnan(cells) & self._table.identities.originals)
+        is_enough = len(rows) >= max(_LEAST_ROUNDED_ROWS, _LEAST_MOVABLE * len(cells))
         rows = rows[:: len(rows) // MAX_ROWS + 1]
-        if len(rows) > _LEAST_MOVABLE * len(cells) and follows_others(
-            cells[rows].astype(np.int64), self._table, column, rows
-        ):
+        if is_enough and follows_others(cells[rows].astype(np.int64), self._table, column, rows):
             self._add(Roundness(codec, rounding, np.empty(0)), cells, None)
 
     def _add(self, field: Derived, cells: Floats, units: list[float] | None) -> None:
