@@ -175,7 +175,7 @@ METHODS = {
     "no-reweighting": without(reweighting, "_MAX_COLUMNS", 0),
     "no-moving": without(movement.Movement, "changes", lambda _, levels: np.zeros_like(levels)),
     "no-relabelling": without(domain.Adaptation, "_learn_relabelling", lambda *_: None),
-    "paper": partial(sgn, recipe="paper"),
+    "paper": partial(paper, eta=0.75),
     **{f"paper{eta}": partial(paper, eta=eta) for eta in (0, 0.5, 0.9, 0.99)},
     "TVAE": partial(peer, TVAESynthesizer),
     "CTGAN50": partial(peer, CTGANSynthesizer, epochs=50),
