@@ -148,8 +148,7 @@ def sgn(
 
 
 def paper(case: Case, seed: int, eta: float) -> pd.DataFrame:
-    """Eight epochs train the autoencoder in full, which is all that this recipe samples with."""
-    return adapted(fit(case, seed, recipe="paper", eta=eta, epochs=8), case)
+    return adapted(fit(case, seed, recipe="paper", eta=eta), case)
 
 
 def peer(cls: type, case: Case, seed: int, **options: Any) -> pd.DataFrame:
