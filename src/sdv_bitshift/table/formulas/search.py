@@ -5,6 +5,7 @@ shorter than stating it alone. An exact formula leaves nothing, and a tie often 
 """
 
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from sdv_bitshift.arrays import Flags
 from sdv_bitshift.table.formulas.candidates import Candidates
 from sdv_bitshift.table.formulas.relations import Relation, RelationSearch
+from sdv_bitshift.table.rounding import simplest
 from sdv_bitshift.table.rules.evidence import Evidence
 from sdv_bitshift.table.rules.formula import Formula
 from sdv_bitshift.table.rules.rule import Rule
@@ -22,6 +24,8 @@ _MAX_FITTED = 15
 """No formula that somebody wrote has more odd factors."""
 _MAX_SUBGROUPS = 12
 """Each costs a search of its own."""
+_ROUNDING_BIAS = 1e-3
+"""Of a factor: a twentieth of a step, in a target of fifty steps."""
 
 
 class FormulaSearch:
@@ -66,7 +70,8 @@ class FormulaSearch:
                 banned = self._descendants(column)
                 bans = dict.fromkeys(map(frozenset, (banned | self._converted, banned)))
                 formulas = (f for ban in bans for f in make(column, set(ban), self._all_rows))
-                if (formula := next(filter(self._is_exact, formulas), None)) and self.add(formula):
+                tried = chain.from_iterable(map(_with_rounder, formulas))
+                if (formula := next(filter(self._is_exact, tried), None)) and self.add(formula):
                     found.append(formula)
                     self._converted.update([column] * _is_conversion(formula))
         return found
@@ -149,6 +154,16 @@ class FormulaSearch:
         while fresh := set().union(*(self._children.get(c, ()) for c in fresh)) - found:
             found |= fresh
         return found
+
+
+def _with_rounder(formula: Formula) -> list[Formula]:
+    """After a rounder twin, if it has one. Halves that are all rounded up bias a fit."""
+    reaches = _ROUNDING_BIAS * np.abs(formula.factors)
+    ends = zip(formula.factors - reaches, formula.factors + reaches, strict=True)
+    factors = np.array([simplest(low, high) for low, high in ends])
+    constant = formula.constant * (abs(formula.constant) > formula.tolerance / 2)
+    is_same = np.array_equal(factors, formula.factors) and constant == formula.constant
+    return [replace(formula, factors=factors, constant=constant)] * (not is_same) + [formula]
 
 
 def _is_conversion(formula: Formula) -> bool:
