@@ -68,7 +68,7 @@ def test_a_correlated_column_follows_only_if_the_new_rows_show_it(follows):
         rng.normal(size=(n, 3)) @ [[1, 0.8, 0], [0, 0.6, 0], [0, 0, 1]] for n in (3_000, 100)
     )
     shift = [5, 4 * follows, 0]
-    movement = Movement.learn(source, target + shift)
+    movement = Movement.learn(source, target + shift, (source.mean(axis=0),) * 2)
     moved = source + movement.changes(source)
     np.testing.assert_allclose(moved.mean(axis=0), shift, atol=0.25)
     assert [step.index for step in movement.steps] == [0]

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from sdv_bitshift.arrays import Floats
+from sdv_bitshift.arrays import Flags, Floats
 from sdv_bitshift.sgn.correction import Correction, Fit, fit_correction
 
 _CHANGE_VARIANCE = 0.5
@@ -32,8 +32,15 @@ class AveragedCorrection:
     """Is called as a ``Correction`` is. ``freedom`` is its effective number of coefficients."""
 
     def __init__(
-        self, predictions: Floats, features: Floats, targets: Floats, *, is_shifted: bool
+        self,
+        predictions: Floats,
+        features: Floats,
+        targets: Floats,
+        is_moved: Flags,
+        *,
+        is_shifted: bool,
     ) -> None:
+        """Where a feature ``is_moved``, the source had to extrapolate, so a change is likely."""
         self._centres = features[:: -(-len(features) // _MAX_CENTRES)]
         distances = cdist(self._centres, self._centres, "sqeuclidean")
         self._width = distances.mean() or 1.0
@@ -52,12 +59,13 @@ class AveragedCorrection:
         fits = [fit(is_smooth * variance, _SMOOTH_LOG_PRIOR) for variance in _SMOOTH_VARIANCES]
         fits.append(fit(variances, _UNCHANGED_LOG_PRIORS[is_shifted], leeway=_LEAST_LEEWAY))
         fits.append(fit(variances, 0))
-        for n_changes in range(1, min(_MAX_CHANGES, n_features) + 1):
-            gains = np.where(variances[:n_features], 0, _log_bayes_factors(features, fits[-1]))
-            if gains.max() <= 0:
+        costs = np.where(is_moved, 0, np.log(max(n_features, 1)))
+        for _ in range(min(_MAX_CHANGES, n_features)):
+            gains = _log_bayes_factors(features, fits[-1])
+            if not (is_open := (variances[:n_features] == 0) & (gains > 0)).any():
                 break
-            variances[gains.argmax()] = _CHANGE_VARIANCE
-            fits.append(fit(variances, -n_changes * np.log(n_features)))
+            variances[np.where(is_open, gains - costs, -np.inf).argmax()] = _CHANGE_VARIANCE
+            fits.append(fit(variances, -costs @ (variances[:n_features] > 0)))
             if fits[-1].evidence < max(found.evidence for found in fits) - _HOPELESS:
                 break
         weights = softmax([found.evidence for found in fits])

@@ -75,8 +75,13 @@ def cross_validate(
     generate: Callable[[Floats], tuple[Floats, Floats]],
     fixed_share: float | None,
     rng: np.random.Generator,
+    *,
+    needs_proof: bool,
 ) -> Validation:
-    """``generate`` adapts to some of the rows, and gives carried source rows and mixes."""
+    """``generate`` adapts to some of the rows, and gives carried source rows and mixes.
+
+    If their share ``needs_proof``, it is 0 unless they clearly help.
+    """
     untried = Validation(_UNTRIED_SHARE if fixed_share is None else fixed_share, {}, {})
     if space.label is None or rows.shape[1] < _MIN_ROWS:
         return untried
@@ -102,7 +107,9 @@ def cross_validate(
         found.insert(3, learner.errors(flagged, *learner.read(unseen, _FLAG)))
         errors.append(found)
     baselines, blended = np.split(np.hstack(errors) / targets.var(axis=0).sum(), [4])
-    share = _choose(blended) if fixed_share is None else fixed_share
+    share = fixed_share
+    if share is None:
+        share = _choose(blended) if not needs_proof or _clearly_help(blended) else 0.0
     adapted = blended[np.abs(shares - share).argmin()]
     names = "Source", "Representative", "Pooled", "Flagged", "Adapted"
     by_name = dict(zip(names, (*baselines, adapted), strict=True))
@@ -113,14 +120,16 @@ def cross_validate(
     )
 
 
-def _choose(errors: Floats) -> float:
-    """0 unless mixes clearly help, and then the mean of the shares, weighed by their likelihood.
-
-    ``errors`` are ``(n_shares, n_rows)``. The best share alone would chase noise.
-    """
+def _clearly_help(errors: Floats) -> bool:
     gains = errors[0] - errors[1:]
-    if not (gains.mean(axis=1) > _CLEAR * sem(gains, axis=1)).any():
-        return 0.0
+    return bool((gains.mean(axis=1) > _CLEAR * sem(gains, axis=1)).any())
+
+
+def _choose(errors: Floats) -> float:
+    """The mean of the shares, weighed by their likelihood. The best alone would chase noise.
+
+    ``errors`` are ``(n_shares, n_rows)``.
+    """
     means = errors.mean(axis=1) + 1e-12
     likelihoods = (means.min() / means) ** (errors.shape[1] / 2)
     return float(np.average(SHARES, weights=_SHARE_PRIOR * likelihoods))

@@ -1,6 +1,7 @@
 """What ``adapt`` learns of a new domain. It holds that domain's rows, so it is never saved."""
 
 from collections.abc import Collection
+from functools import cached_property
 
 import numpy as np
 
@@ -13,19 +14,22 @@ from sdv_bitshift.adaptation.reweighting import differ
 from sdv_bitshift.adaptation.source_rows import draw_given
 from sdv_bitshift.adaptation.space import Space, label_means
 from sdv_bitshift.adaptation.transfer import Transfer
-from sdv_bitshift.arrays import Floats
+from sdv_bitshift.arrays import Floats, Ints
 from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.sgn.core import pick_by_label
 from sdv_bitshift.sgn.model import SGNModel
 from sdv_bitshift.table.counts import MIN_IDENTITIES, Identities
+from sdv_bitshift.table.draws import repeat_by
 from sdv_bitshift.table.layout import Layout
 
 # Many times the representative rows, so that their noise dominates, and few enough for a second.
 _POOL_ROWS = 4_000
 _POOL_ROWS_PER_LABEL = 50
+_FREE_ROWS = 20_000
 _VALIDATED_ROWS = 1_500
 _MAX_VALIDATED_CELLS = 100_000
-_MIN_LABELLED_ROWS = 10
-"""Fewer say nothing of how the label has changed."""
+_MIN_LABELLED_ROWS, _MIN_CLASS_ROWS = 10, 5
+"""Fewer say nothing of how the label, or one of its classes, has changed."""
 
 
 class Adaptation:
@@ -60,20 +64,14 @@ class Adaptation:
         self.can_mix = identities.count(self.labels, len(space.classes)) >= least
         """For each label: mixes of fewer rows would lie around those."""
         self.transfer = Transfer(space, rows, rng)
-        self.shares = np.bincount(self.labels, minlength=len(space.classes)).astype(float)
-        of_source = space.labels(self.source)
-        if len(self.labels) and not self.transfer.is_shifted and not differ(of_source, self.labels):
-            # Where nothing has shifted, the few rows' own shares would only add noise.
-            self.shares = np.bincount(of_source, minlength=len(self.shares)) * (
-                len(self.labels) / len(of_source)
-            )
+        self.shares = self._label_shares()
         if shares is not None:
             indices = np.searchsorted(space.classes, list(shares))
             self.shares = np.bincount(indices, list(shares.values()), len(space.classes))
         self.relabelling = self._learn_relabelling(self.transfer, rows)
         moved = self.transfer.move(self.transfer.likely)
-        self._as_published, levels = as_published, space.levels(moved)
-        self._scatter = levels - label_means(levels, space.labels(moved))
+        self._as_published, levels, own = as_published, space.levels(moved), space.labels(moved)
+        self._scatter = levels - label_means(levels, own, len(space.classes))[own]
         self.mixer = self._mixer_of(rows)
         secret = [] if as_published else [c for c in range(len(rows)) if c not in public]
         self.acceptance = Acceptance(
@@ -81,7 +79,68 @@ class Adaptation:
         )
         tried = rows[:, rng.permutation(rows.shape[1])[:_VALIDATED_ROWS]]
         fixed_share = 1.0 if as_published else mixed_share
-        self.validation = cross_validate(space, self.source, tried, self._try, fixed_share, rng)
+        # Without relabelling, only mixes can show how the label has changed.
+        needs_proof = bool(self.relabelling) or not self.transfer.is_shifted
+        self.validation = cross_validate(
+            space, self.source, tried, self._try, fixed_share, rng, needs_proof=needs_proof
+        )
+        self.mixed_shares = np.where(
+            self.transfer.knows, self.validation.mixed_share * self.can_mix, 1.0
+        )
+        """Of each label's rows."""
+        self.carried_shares = self.shares / self.shares.sum() * (1 - self.mixed_shares)
+        """Of all rows, those that have each label and are carried over."""
+        wanted = repeat_by(self.carried_shares, _POOL_ROWS * bool(self.carried_shares.any()), rng)
+        self.typical = self.transfer.pick(wanted, rng)
+        """Rows of the pool, as they are carried over."""
+        self._carried, self._odds = self.carry(self.typical, rng), dict[float, Floats]()
+
+    def odds(self, source: Floats) -> Floats:
+        """Up to a factor, how much likelier each source row is to be carried over than drawn."""
+        return self.transfer.odds(source, self.carried_shares, self._free_source)
+
+    def carry(self, source: Floats, rng: np.random.Generator) -> Floats:
+        return self.transfer.carry(source, self.pick_rows(self.space.labels(source), rng))
+
+    def relabel(self, cells: Floats, rng: np.random.Generator, sharpness: float = 1.0) -> None:
+        """In place. Carried rows keep their labels' shares on average, in a batch of any size."""
+        if self.relabelling:
+            if sharpness not in self._odds:
+                self._odds[sharpness] = self.relabelling.odds(self._carried, sharpness)
+            cells[self.space.label] = self.relabelling.label(
+                cells, self._odds[sharpness], rng, sharpness
+            )
+
+    def pick_rows(self, labels: Ints, rng: np.random.Generator) -> Ints:
+        """For each label a representative row, with that label if one has it. There may be none."""
+        if not len(self.labels):
+            return self.labels
+        stand_ins = rng.choice(self.labels, len(labels))
+        return pick_by_label(
+            self.labels, np.where(np.isin(labels, self.labels), labels, stand_ins), rng
+        )
+
+    @cached_property
+    def overlap(self) -> float:
+        """The share of the source's free rows that is effective under ``odds``."""
+        odds = self.odds(self._free_source)
+        return float(odds.mean() ** 2 / (odds**2).mean()) if odds.any() else 1.0
+
+    @cached_property
+    def _free_source(self) -> Floats:
+        return self._draw_source(_FREE_ROWS, {}) if self.transfer.reweighted else self.source
+
+    def _label_shares(self) -> Floats:
+        """Those of the rows, but the source's where the rows could only add noise."""
+        source, labels = self.space.labels(self.source), self.labels
+        own, usual = (
+            np.bincount(part, minlength=len(self.space.classes)) for part in (labels, source)
+        )
+        if not len(labels) or not self.transfer.knows[labels].all() or differ(source, labels):
+            return own.astype(float)
+        expected = usual * len(labels) / len(source)
+        is_told = self.transfer.is_shifted & (np.maximum(own, expected) >= _MIN_CLASS_ROWS)
+        return np.where(is_told, own, expected)
 
     def _draw_source(self, n_rows: int, given: dict[int, Floats]) -> Floats:
         return draw_given(self.model.source, n_rows, given, self.hardware, self._rng)
@@ -110,13 +169,19 @@ class Adaptation:
         deciding = [*space.layout.links, *(rule for rule in self.layout.rules if rule.is_equation)]
         if any(space.label in rule.columns for rule in deciding):
             return None
+        labels = space.labels(rows)
         if space.has_classes:
-            usable = transfer.knows[space.labels(rows)]
+            counts = np.bincount(labels, minlength=len(space.classes))
+            classes = np.flatnonzero(transfer.knows & (counts >= _MIN_CLASS_ROWS))
+            usable = np.isin(labels, classes) & (len(classes) > 1)
         else:
-            usable = ~np.isnan(space.level(predictor.label, rows[predictor.label]))
+            classes, usable = (
+                labels[:0],
+                ~np.isnan(space.level(predictor.label, rows[predictor.label])),
+            )
         if usable.sum() < _MIN_LABELLED_ROWS:
             return None
-        return Relabelling(predictor, space, transfer, rows, self.hardware)
+        return Relabelling(predictor, space, transfer, rows[:, usable], classes, self.hardware)
 
     def _try(self, rows: Floats) -> tuple[Floats, Floats]:
         """Carried source rows and mixes, as they would be if these were all the rows."""

@@ -56,7 +56,7 @@ class NeighbourMixer:
         # With the label, even a table that has no other column gives a coordinate.
         self._neighbours = _neighbours(np.column_stack([space.predictors(rows), labels]), labels)
         # A donor that has a state in place of a level lends its label's mean.
-        means = label_means(levels, labels)
+        means = label_means(levels, labels, len(space.classes))[labels]
         levels = np.where(np.isnan(levels), means, levels)
         self._colouring, whitening = _roots(levels - means, np.nan_to_num(scatter))
         self._white = levels @ whitening

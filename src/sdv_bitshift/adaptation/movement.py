@@ -41,32 +41,29 @@ class Movement:
     steps: list[_Step]
 
     @classmethod
-    def learn(cls, source: Floats, target: Floats) -> Self:
-        """Both are levels, ``(n_rows, n_free)``."""
+    def learn(cls, source: Floats, target: Floats, centres: tuple[Floats, Floats]) -> Self:
+        """Both are levels, ``(n_rows, n_free)``, and ``centres`` their labels' in the source.
+
+        About those centres, a small shift stands out, and columns follow as within one label.
+        """
         means = _means(source)
-        source, target = source - means, target - means
+        plain, centred = (
+            (source - means, target - means),
+            (source - centres[0], target - centres[1]),
+        )
         steps: list[_Step] = []
         is_open = np.ones(len(means), dtype=bool)
         while is_open.any():
-            evidence, stretches = _compare(source, target)
-            index = int(np.argmax(evidence * is_open))
-            if evidence[index] * is_open[index] <= 1:
+            evidence, stretches = _compare(*plain)
+            evidence = np.maximum(evidence, _compare(*centred)[0]) * is_open
+            if evidence[index := int(evidence.argmax())] <= 1:
                 break
             is_open[index] = False
-            own, theirs = source[:, index], target[:, index]
-            cause, effect = np.nan_to_num(own), np.nan_to_num(theirs, nan=float(np.nanmean(theirs)))
-            slopes = cause @ np.nan_to_num(source) / (cause**2 @ ~np.isnan(source) + 1e-9) * is_open
-            # A long move would blow up a slope that is only noise.
-            slopes *= np.abs(slopes) * cause.std() > 3 * _noise(source, source)
-            # A column follows unless the target's mean says that it stayed.
-            shifts = _means(target)
-            slopes *= (
-                np.abs(shifts - slopes * effect.mean())
-                <= np.abs(shifts) + _noise(source, target) / 2
-            )
+            slopes = _slopes(*centred, index) * is_open
             slopes[index] = 1
-            steps.append(_Step(index, slopes, _knots(own, theirs), stretches[index]))
-            source, target = source - np.outer(cause, slopes), target - np.outer(effect, slopes)
+            knots = _knots(plain[0][:, index], plain[1][:, index])
+            steps.append(_Step(index, slopes, knots, stretches[index]))
+            plain, centred = (_left_by(steps[-1], *pair) for pair in (plain, centred))
         return cls(means, steps)
 
     def changes(self, levels: Floats) -> Floats:
@@ -82,6 +79,27 @@ class Movement:
         """The way back, from the target to the source."""
         steps = [replace(s, knots=s.knots[::-1], stretch=1 / s.stretch) for s in self.steps]
         return replace(self, steps=steps)
+
+
+def _causes(source: Floats, target: Floats, index: int) -> tuple[Floats, Floats]:
+    """One column of each, with its mean in the gaps."""
+    theirs = target[:, index]
+    return np.nan_to_num(source[:, index]), np.nan_to_num(theirs, nan=float(np.nanmean(theirs)))
+
+
+def _slopes(source: Floats, target: Floats, index: int) -> Floats:
+    own, theirs = _causes(source, target, index)
+    slopes: Floats = own @ np.nan_to_num(source) / (own**2 @ ~np.isnan(source) + 1e-9)
+    # A long move would blow up a slope that is only noise.
+    slopes *= np.abs(slopes) * own.std() > 3 * _noise(source, source)
+    # A column follows unless the target's mean says that it stayed.
+    shifts, noise = _means(target), _noise(source, target)
+    return slopes * (np.abs(shifts - slopes * theirs.mean()) <= np.abs(shifts) + noise / 2)
+
+
+def _left_by(step: _Step, source: Floats, target: Floats) -> tuple[Floats, Floats]:
+    own, theirs = _causes(source, target, step.index)
+    return source - np.outer(own, step.slopes), target - np.outer(theirs, step.slopes)
 
 
 def _counts(levels: Floats) -> Floats:

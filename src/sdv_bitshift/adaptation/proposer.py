@@ -10,7 +10,7 @@ from sdv_bitshift.adaptation.domain import Adaptation
 from sdv_bitshift.adaptation.source_rows import deal, draw_given
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.sampling.loop import Given, Leniency, Report, sample_cells
-from sdv_bitshift.sgn.core import pick_by_label
+from sdv_bitshift.sampling.ranges import Ranges
 from sdv_bitshift.table.codes import find_indices, sorted_codes
 from sdv_bitshift.table.draws import even_uniforms, repeat_by
 
@@ -26,6 +26,7 @@ class Proposer:
         adaptation: Adaptation,
         n_rows: int,
         sharpness: float,
+        ranges: Ranges,
         rng: np.random.Generator,
         report: Report,
     ) -> None:
@@ -34,14 +35,27 @@ class Proposer:
         self._transfer, self._rows = adaptation.transfer, adaptation.rows
         self._has_rows = np.bincount(adaptation.labels, minlength=len(adaptation.shares)) > 0
         self._labels = rng.permutation(repeat_by(adaptation.shares, n_rows, rng))
-        self._filter = Filter(self._draw_free, self._propose_directly, report)
+        self._ranges, self._filter = (
+            ranges,
+            Filter(adaptation, self._draw_free, ranges, rng, report),
+        )
 
     def __call__(self, rows: Ints, given: Given, leniency: Leniency) -> tuple[Floats, Flags]:
-        propose = self._propose_directly if self._is_free(given) else self._filter
-        return propose(rows, given, leniency)
+        domain = self._domain
+        is_relabelled = bool(given and domain.relabelling and domain.mixed_shares.min() < 1)
+        if leniency > Leniency.STRICT or (
+            self._is_free(given) and not (self._ranges or is_relabelled)
+        ):
+            return self._propose_directly(rows, given, leniency)
+        cells, valid = self._filter(len(rows), given)
+        # Rows with ranges are left to the sampling loop, which draws values for them in the end.
+        if not self._ranges and len(left := np.flatnonzero(~valid)):
+            known = {column: own[left] for column, own in given.items()}
+            cells[:, left], valid[left] = self._propose_directly(rows[left], known, leniency)
+        return cells, valid
 
     def _draw_free(self, n_rows: int) -> Floats:
-        proposer = Proposer(self._domain, n_rows, 1.0, self._rng, float)
+        proposer = Proposer(self._domain, n_rows, 1.0, {}, self._rng, float)
         return sample_cells(self._layout, proposer, n_rows, {})
 
     def _propose_directly(
@@ -61,56 +75,56 @@ class Proposer:
         is_label_open = space.has_classes and bool(given) and space.label not in given
         if is_label_open and len(parents):
             labels = self._domain.labels[parents]
-        share = self._domain.validation.mixed_share / (2 if insist else 1)
-        is_mixed = (
-            (even_uniforms(len(labels), rng) < share) & is_close & self._domain.can_mix[labels]
-        )
+        shares = self._domain.mixed_shares[labels] / (2 if insist else 1)
+        is_mixed = (even_uniforms(len(labels), rng) < shares) & is_close
         is_mixed |= ~self._transfer.knows[labels]
         cells, valid = np.empty((len(self._rows), len(labels))), np.ones(len(labels), dtype=bool)
         if is_mixed.any():
             cells[:, is_mixed] = self._domain.mixer.mix(parents[is_mixed], rng, given)
         if len(carried := np.flatnonzero(~is_mixed)):
             known = {column: values[carried] for column, values in given.items()}
-            source = self._draw_source(labels[carried], known, insist=insist)
-            cells[:, carried] = self._transfer.carry(
-                source, parents[carried] if len(parents) else parents
-            )
+            if given or insist:
+                donors = parents[carried] if len(parents) else parents
+                cells[:, carried] = self._carry_given(labels[carried], known, donors, insist=insist)
+            else:
+                cells[:, carried], valid[carried] = self._carry_free(labels[carried])
         for column, values in given.items():
             cells[column] = values
-        if len(carried) and not insist:
-            cells[:, carried], valid[carried] = self._relabelled(cells[:, carried], given)
         return cells, valid & self._domain.acceptance.settle(cells, given, insist=insist)
 
-    def _relabelled(self, cells: Floats, given: Given) -> tuple[Floats, Flags]:
-        """The rows with new labels, and which of them fill their place."""
-        space, relabelling = self._space, self._domain.relabelling
-        valid = np.ones(cells.shape[1], dtype=bool)
-        is_free = self._is_free(given)
-        if relabelling is None or (space.label in given and not is_free):
-            return cells, valid
-        wanted, domain = space.labels(cells), self._domain
-        odds = domain.shares / np.bincount(domain.labels, minlength=len(domain.shares)).clip(0.5)
-        cells[space.label] = relabelling.label(
-            cells, None if is_free else odds, self._rng, self._sharpness
-        )
-        if not (is_free and space.has_classes):
-            return cells, valid
-        # Each place wants a certain label, so the rows are dealt out again.
-        indices = deal(wanted, space.labels(cells))
+    def _carry_free(self, wanted: Ints) -> tuple[Floats, Flags]:
+        """Rows for places that want these labels, and which places are filled."""
+        domain, labels = self._domain, wanted.copy()
+        # A row may get its label from a source row of any other, whichever are wanted now.
+        if domain.relabelling and (trades := np.isin(wanted, domain.relabelling.classes)).any():
+            classes = domain.relabelling.classes
+            labels[trades] = classes[
+                repeat_by(domain.carried_shares[classes], trades.sum(), self._rng)
+            ]
+        cells = domain.carry(self._draw_source(labels, {}, insist=False), self._rng)
+        domain.relabel(cells, self._rng, self._sharpness)
+        indices = deal(wanted, self._space.labels(cells))
         return cells[:, indices], indices >= 0
+
+    def _carry_given(self, labels: Ints, given: Given, donors: Ints, *, insist: bool) -> Floats:
+        domain, label = self._domain, self._space.label
+        cells = self._transfer.carry(self._draw_source(labels, given, insist=insist), donors)
+        for column, values in given.items():
+            cells[column] = values
+        if label not in given and not insist:
+            domain.relabel(cells, self._rng)
+        return cells
 
     def _choose_parents(self, labels: Ints, given: Given) -> tuple[Ints, Flags]:
         """A representative row for each row, and whether that has its label and given states."""
         space, rows = self._space, self._rows
         if not rows.shape[1]:
             return np.empty(0, dtype=np.int64), np.zeros(len(labels), dtype=bool)
-        is_close = self._has_rows[labels]
-        stand_ins = np.where(is_close, labels, self._rng.choice(self._domain.labels, len(labels)))
         if self._is_free(given):
-            return pick_by_label(self._domain.labels, stand_ins, self._rng), is_close
+            return self._domain.pick_rows(labels, self._rng), self._has_rows[labels]
         shares = self._domain.shares + 1e-9 if space.label not in given else self._has_rows
         wanted = repeat_by(shares * self._has_rows, _TEMPLATES, self._rng)
-        candidates = pick_by_label(self._domain.labels, wanted, self._rng)
+        candidates = self._domain.pick_rows(wanted, self._rng)
         parents = candidates[self._nearest(rows[:, candidates], given)]
         states = [c for c in given if c not in space.free]
         pairs = (np.isclose(rows[c, parents], given[c], 0, 0, equal_nan=True) for c in states)

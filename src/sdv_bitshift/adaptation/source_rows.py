@@ -37,7 +37,7 @@ def draw_given(
         while len(rows):
             size = max(len(rows), MIN_RETRY_ROWS)
             free = propose(np.arange(size), {}, Leniency.FORCED)[0][: len(cells)]
-            matches = find_matches(told(rows), free)
+            matches = find_matches(len(rows), told(rows), free)
             is_found = matches >= 0
             cells[:, rows[is_found]], rows = free[:, matches[is_found]], rows[~is_found]
             if is_found.sum() < _LEAST_YIELD * size:
@@ -63,10 +63,11 @@ def draw_given(
     return cells
 
 
-def find_matches(wanted: Given, cells: Floats) -> Ints:
+def find_matches(n_rows: int, wanted: Given, cells: Floats) -> Ints:
     """For each wanted row, its own index among the rows that match, or -1 once they run out."""
     codes = [sorted_codes(np.append(values, cells[c]))[0] for c, values in wanted.items()]
-    return deal(*np.split(join_all(codes), [-cells.shape[1]]))
+    keys = join_all([np.zeros(n_rows + cells.shape[1], dtype=np.int64), *codes])
+    return deal(keys[:n_rows], keys[n_rows:])
 
 
 def deal(wanted: Ints, held: Ints) -> Ints:

@@ -81,6 +81,7 @@ class Space:
         self._flags = [
             (c, state) for _, c, state in sorted(counted, reverse=True)[:_MAX_PREDICTORS]
         ]
+        self.predictor_columns = [self.free[p] for p in self._numbers] + [c for c, _ in self._flags]
         own = self._raw_predictors(rows if rows.size else pool)
         self._centre, self._spread = own.mean(axis=0), own.std(axis=0) + 1e-9
         self._spread[len(self._numbers) :] = 1
@@ -140,10 +141,10 @@ def connected_columns(rules: Collection[Rule], n_columns: int) -> list[list[int]
     return [np.flatnonzero(group_of == group).tolist() for group in range(n_groups)]
 
 
-def label_means(levels: Floats, labels: Ints) -> Floats:
-    """For each row, the mean levels of the rows with its label, or of all where those have none."""
+def label_means(levels: Floats, labels: Ints, n_labels: int) -> Floats:
+    """``(n_labels, n_free)``. A label with no levels gets the mean of all."""
     table = pd.DataFrame(levels)
-    means = table.groupby(labels).transform("mean") if levels.size else table
+    means = table.groupby(labels).mean().reindex(range(n_labels))
     return means.fillna(table.mean()).fillna(0).to_numpy(np.float64)
 
 

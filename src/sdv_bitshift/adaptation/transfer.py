@@ -4,8 +4,9 @@ import numpy as np
 
 from sdv_bitshift.adaptation.movement import Movement
 from sdv_bitshift.adaptation.reweighting import reweigh
-from sdv_bitshift.adaptation.space import Space
+from sdv_bitshift.adaptation.space import Space, label_means
 from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.table.codes import join_all
 from sdv_bitshift.table.counts import MIN_IDENTITIES
 from sdv_bitshift.table.draws import GroupedChoice, even_uniforms_within, repeat_by
 
@@ -32,20 +33,42 @@ class Transfer:
         target = {c: np.where(self.is_new[c], -1, states)[known] for c, states in target.items()}
         weights, self.reweighted = reweigh(source, pool_labels, target, labels[known])
         self._choice = GroupedChoice(pool_labels, weights)
+        self._weights = weights / np.bincount(pool_labels, weights)[pool_labels]
         counts = np.bincount(labels[known], minlength=len(self.knows)) + 1e-6 * self.knows
         self.likely = self.pick(repeat_by(counts, _MOVEMENT_ROWS, rng), rng)
         """Rows of the pool, in the shares of the new domain."""
-        self.movement = Movement.learn(space.levels(self.likely), space.levels(rows)[known])
+        levels, own = space.levels(self.likely), space.labels(self.likely)
+        means = label_means(levels, own, len(self.knows))
+        centres = means[own], means[labels[known]]
+        self.movement = Movement.learn(levels, space.levels(rows)[known], centres)
 
     @property
     def is_shifted(self) -> bool:
         """Whether a label is new, or any other column differs beyond chance."""
-        has_new = self._has_new_labels or self.is_new.any(axis=0).mean() > _NEW_SHARE
+        is_new = self.is_new.any(axis=0)
+        has_new = self._has_new_labels or is_new.sum() > _NEW_SHARE * len(is_new)
         return bool(self.movement.steps or self.reweighted or has_new)
 
     def pick(self, labels: Ints, rng: np.random.Generator) -> Floats:
         """Rows of the pool with these labels, each as often as its weight says."""
         return self._space.pool[:, self._choice.draw(labels, even_uniforms_within(labels, rng))]
+
+    def odds(self, cells: Floats, shares: Floats, free: Floats) -> Floats:
+        """How much likelier each source row is here, where the labels have these ``shares``.
+
+        ``free`` are many more source rows, since the pool's own shares are partly chance.
+        """
+        space, n_pool = self._space, len(self._weights)
+        rows = np.hstack([space.pool, free, cells])
+        labels = space.labels(rows).clip(min=0)
+        keys = join_all([labels, *(space.states(c, rows[c]) for c in self.reweighted)])
+        n_seen, n_keys = n_pool + free.shape[1], keys.max() + 1
+        here = np.bincount(keys[:n_pool], self._weights * shares[labels[:n_pool]], n_keys)
+        # The pool has rows for every label, but not in its share.
+        counts = np.bincount(labels[n_pool:n_seen], minlength=len(shares)).clip(min=0.5)
+        per_row = counts / np.bincount(labels[:n_seen], minlength=len(shares)).clip(min=1)
+        there = np.bincount(keys[:n_seen], per_row[labels[:n_seen]], n_keys)
+        return (here / (there + 1e-300))[keys[n_seen:]]
 
     def move(self, cells: Floats) -> Floats:
         return self._space.shifted(cells, self.movement.changes(self._space.levels(cells)))

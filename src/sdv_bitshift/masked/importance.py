@@ -9,7 +9,7 @@ move ``q`` towards ``p``, by the cross-entropy method (Rubinstein, 1997), and th
 on every column, so that few candidates will do.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -36,6 +36,8 @@ _LEAST_EFFECTIVE = 0.5
 """For a row, whatever they cost: with fewer, the rows would be wrong."""
 _PILOT_ROWS, _LEAST_PILOTED = 2_000, 300
 """Fewer rows than the second of these get plenty of candidates for the price of a pilot run."""
+_PILOT_CONDITIONS = 100
+"""Those of many small groups share one pilot run, with twenty candidates each."""
 _MAX_PILOTS, _GOOD_SHARE = 3, 0.6
 """Pilot runs go on until this share of their rows is effective."""
 _TILT_PRIOR = 10
@@ -110,13 +112,17 @@ class ImportanceSampler:
         is_piloted = sizes >= max(_LEAST_PILOTED, min(len(groups) / 20, _PILOT_ROWS))
         for group in np.flatnonzero(is_piloted):
             rows = np.flatnonzero(groups == group)
-            tried = [self._pilot(given, rows, ranges_first=True)]
+            tried = [self._pilot(given, rows[:1], ranges_first=True)]
             if self.ranges and tried[0].effective_rows < 1:
-                tried.append(self._pilot(given, rows, ranges_first=False))
+                tried.append(self._pilot(given, rows[:1], ranges_first=False))
             yield rows, min(tried, key=lambda own: (own.cost, -own.effective_rows))
         if len(rows := np.flatnonzero(~is_piloted[groups])):
-            per_row = self._affordable(given, ranges_first=True)
-            yield rows[np.argsort(groups[rows], kind="stable")], _Steering({}, True, per_row)
+            per_row, tilts = self._affordable(given, ranges_first=True), dict[int, Floats]()
+            # Conditions that differ may still all lean one way, as those of a shifted domain do.
+            if len(rows) >= _PILOT_ROWS:
+                examples = self.rng.choice(rows, _PILOT_CONDITIONS)
+                tilts = self._pilot(given, examples, ranges_first=True).tilts
+            yield rows[np.argsort(groups[rows], kind="stable")], _Steering(tilts, True, per_row)
 
     def _affordable(self, given: Given, *, ranges_first: bool) -> float:
         """Candidates for each row. With nothing given, one pass both draws and weighs them."""
@@ -126,13 +132,15 @@ class ImportanceSampler:
         return min(_PASSES * costs.sum() / (n_passes * costs[:n_turns].sum()), _MAX_CANDIDATES)
 
     def _pilot(self, given: Given, rows: Ints, *, ranges_first: bool) -> _Steering:
-        """With tilts that give each class its weighted share."""
+        """With tilts that give each class its weighted share. These rows all weigh the same."""
         tilts, share, hit_rate = dict[int, Floats](), 1e-9, 1e-9
         for _ in range(_MAX_PILOTS):
             pilot = self._candidates(given, np.resize(rows, _PILOT_ROWS), tilts, records=True)
             if not np.isfinite(logs := pilot.weigh(ranges_first=ranges_first)).any():
                 break
-            weights = softmax(logs)
+            weights = softmax(logs.clip(min=-1e30).reshape(-1, len(rows)), axis=0).ravel()
+            weights *= np.isfinite(logs)
+            weights /= weights.sum()
             share, hit_rate = 1 / (weights @ weights) / _PILOT_ROWS, np.isfinite(logs).mean()
             if not ranges_first and self._has_solved_ranges():
                 break
@@ -144,12 +152,16 @@ class ImportanceSampler:
                 if weights[drawn].any()
             }
             tilts = {field: tilt for field, tilt in tilts.items() if np.ptp(tilt)}
-            if share >= _GOOD_SHARE:
+            if share >= _GOOD_SHARE or not tilts:
                 break
         affordable = _LEFT_BY_PILOTS * self._affordable(given, ranges_first=ranges_first)
-        needed = max(_SURPLUS / hit_rate, _LEAST_EFFECTIVE / share)
-        per_row = min(max(min(_SURPLUS / share, affordable), needed), _MAX_CANDIDATES)
+        per_row = self._n_candidates(affordable, share, hit_rate)
         return _Steering(tilts, ranges_first, per_row, per_row * share, per_row / affordable)
+
+    def _n_candidates(self, affordable: float, share: float, hit_rate: float) -> float:
+        """For each row, where these shares of them are effective, and meet the condition."""
+        needed = max(_SURPLUS / hit_rate, _LEAST_EFFECTIVE / share)
+        return min(max(min(_SURPLUS / share, affordable), needed), _MAX_CANDIDATES)
 
     def _has_solved_ranges(self) -> bool:
         """Drawn in turn, such a column just hits or misses. Tilts would lose the rare hits."""
@@ -172,7 +184,10 @@ class ImportanceSampler:
     ) -> Candidates:
         own = {field: cells[rows] for field, cells in given.items()}
         network = self.conditionals, self.corrections
-        return Candidates(*network, own, len(rows), self.rng, self.ranges, tilts, records=records)
+        return self._kind()(*network, own, len(rows), self.rng, self.ranges, tilts, records=records)
+
+    def _kind(self) -> Callable[..., Candidates]:
+        return Candidates
 
     def _choose(self, priorities: Floats, groups: Ints, wanted: Ints) -> Ints:
         """For the sorted groups that are ``wanted``, their foremost candidates, in random order."""

@@ -14,6 +14,7 @@ from sdv_bitshift.masked.heads import MixtureHead
 from sdv_bitshift.masked.importance import ImportanceSampler, needs_weights
 from sdv_bitshift.masked.imputation import Imputer
 from sdv_bitshift.masked.network import Network
+from sdv_bitshift.masked.outcomes import Outcome, OutcomeSampler
 from sdv_bitshift.masked.plan import Plan
 from sdv_bitshift.masked.proposal import Proposal
 from sdv_bitshift.nn.device import Hardware
@@ -65,6 +66,20 @@ class MaskedModel(Saved, kind="masked model"):
             return made.cells, made.valid
 
         return propose
+
+    def propose_weighted(
+        self,
+        given: Given,
+        ranges: Ranges,
+        n_rows: int,
+        outcome: Outcome,
+        hardware: Hardware,
+        rng: np.random.Generator,
+    ) -> tuple[Floats, Flags]:
+        """What becomes of rows that meet the condition, each as often as its outcome weighs it."""
+        with hardware.isolated(training=False):
+            network = self.conditionals(hardware), self.corrections
+            return OutcomeSampler(*network, ranges, rng, outcome).propose(given, n_rows, float)
 
     @contextmanager
     def imputer(

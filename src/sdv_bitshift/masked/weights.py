@@ -13,10 +13,10 @@ from sdv_bitshift.masked.distribution import Distributions, class_probabilities
 from sdv_bitshift.masked.proposal import Proposal
 from sdv_bitshift.sampling.conditions import find_unlawful
 from sdv_bitshift.sampling.loop import Given
-from sdv_bitshift.sampling.ranges import Marginal, Ranges
+from sdv_bitshift.sampling.ranges import Marginal, Ranges, are_in_ranges
 from sdv_bitshift.table.fields.field import Residual, Roundness
 
-_N_BINS = 10
+N_BINS = 10
 """Enough to fix a mean rank."""
 _LEAST_LIFT = 0.05
 """So that a head which knows little of the row rules no part of a range out."""
@@ -66,8 +66,7 @@ class Candidates(Proposal):
                 self._draw_ahead(column)
         while not self.known.issuperset(self._prefix()) and self.valid.any():
             self._unmask_scored(next(self._remaining))
-        for column, allowed in self._ranges.items():
-            self.valid &= allowed.contains(self.cells[column])
+        self.valid &= are_in_ranges(self.cells, self._ranges)
         if self._ranges:  # Values that were drawn ahead may break a rule between them.
             given = {field: self.cells[field] for field in self._given}
             self.valid &= ~find_unlawful(self._layout, given, len(self.valid))
@@ -79,7 +78,7 @@ class Candidates(Proposal):
         for field in sorted(self.known):
             bins = np.arange(len(self._layout.codecs[field].class_shares))
             if codec := self._layout.numbers.get(field):
-                bins = (codec.class_ranks[:-1] * _N_BINS).astype(np.int64)
+                bins = (codec.class_ranks[:-1] * N_BINS).astype(np.int64)
             yield np.append(bins + 1, 0)[self.classes(field)]
 
     def finish(self, rows: Ints) -> tuple[Floats, Flags]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.sampling.conditions import accept_incomplete, find_unlawful
-from sdv_bitshift.sampling.ranges import Marginal, Ranges
+from sdv_bitshift.sampling.ranges import Marginal, Ranges, are_in_ranges
 from sdv_bitshift.table.layout import Layout
 
 _MAX_BATCH_ROWS, _MAX_BATCH_CELLS = 400_000, 20_000_000
@@ -91,9 +91,7 @@ def sample_cells(
         proposed, valid = propose(rows, known, leniency)
         if len(known) > len(given):
             valid = valid & ~find_unlawful(layout, known, len(rows))
-        valid = valid | (leniency == Leniency.FORCED)
-        for column, allowed in ranges.items():
-            valid = valid & allowed.contains(proposed[column])
+        valid = (valid | (leniency == Leniency.FORCED)) & are_in_ranges(proposed, ranges)
         cells[:, rows[valid]] = proposed[: len(cells), valid]
         return valid
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +21,18 @@ class Range:
     highs: Floats
     allows_missing: bool = False
 
+    @classmethod
+    def of(cls, cell: float) -> Self:
+        """That of one cell, which may be missing."""
+        values = np.array([] if np.isnan(cell) else [cell])
+        return cls(values, values, allows_missing=not len(values))
+
+    @property
+    def only_cell(self) -> float | None:
+        """None if it allows several."""
+        cells = np.unique([*self.lows, *self.highs, *[np.nan] * self.allows_missing])
+        return float(cells[0]) if len(cells) == 1 else None
+
     def contains(self, cells: Floats) -> Flags:
         # Index -1 lies below them all.
         highs = np.append(self.highs, -np.inf)[np.searchsorted(self.lows, cells, "right") - 1]
@@ -29,6 +41,14 @@ class Range:
 
 Ranges = Mapping[int, Range]
 PRESENT = Range(np.array([-np.inf]), np.array([np.inf]))
+
+
+def are_in_ranges(cells: Floats, ranges: Ranges) -> Flags:
+    """Of the rows ``(n_fields, n_rows)``, those that lie in all of them."""
+    is_inside = np.ones(cells.shape[1], dtype=bool)
+    for column, allowed in ranges.items():
+        is_inside &= allowed.contains(cells[column])
+    return is_inside
 
 
 class _Parts(NamedTuple):

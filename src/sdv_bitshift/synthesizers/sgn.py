@@ -234,7 +234,9 @@ class SGNSynthesizer(BaseSynthesizer):
 
     def _proposer(self, n_rows: int, report: Report, ranges: Ranges) -> Propose:
         if domain := self._current_domain():
-            return Proposer(domain.adaptation, n_rows, self.label_sharpness, self._rng, report)
+            return Proposer(
+                domain.adaptation, n_rows, self.label_sharpness, ranges, self._rng, report
+            )
         return self._model.source.proposer(self._hardware(), self._rng, report, ranges)
 
     def _loader(self) -> Loader:
