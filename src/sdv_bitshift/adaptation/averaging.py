@@ -5,6 +5,9 @@ or a little on all of them. A hundred rows seldom single out one way, so each co
 evidence.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
@@ -47,27 +50,23 @@ class AveragedCorrection:
         sizes, vectors = np.linalg.eigh(np.exp(-distances / self._width))
         leading = np.argsort(-sizes)[: min(_MAX_COMPONENTS, len(features) // _ROWS_PER_COMPONENT)]
         self._components = vectors[:, leading] / np.sqrt(sizes[leading].clip(min=1e-6))
-        extended, n_features = self._extended(features), features.shape[1]
-        trust = np.full(len(predictions), 1 / len(predictions))
-
-        def fit(variances: Floats, log_prior: float, leeway: float = 1) -> Fit:
-            found = fit_correction(predictions, extended, targets, variances, trust, leeway)
-            return found._replace(evidence=found.evidence + log_prior)
-
-        variances = np.zeros(extended.shape[1])
-        is_smooth = np.arange(len(variances)) >= n_features
-        fits = [fit(is_smooth * variance, _SMOOTH_LOG_PRIOR) for variance in _SMOOTH_VARIANCES]
-        fits.append(fit(variances, _UNCHANGED_LOG_PRIORS[is_shifted], leeway=_LEAST_LEEWAY))
-        fits.append(fit(variances, 0))
-        costs = np.where(is_moved, 0, np.log(max(n_features, 1)))
-        for _ in range(min(_MAX_CHANGES, n_features)):
-            gains = _log_bayes_factors(features, fits[-1])
-            if not (is_open := (variances[:n_features] == 0) & (gains > 0)).any():
-                break
-            variances[np.where(is_open, gains - costs, -np.inf).argmax()] = _CHANGE_VARIANCE
-            fits.append(fit(variances, -costs @ (variances[:n_features] > 0)))
-            if fits[-1].evidence < max(found.evidence for found in fits) - _HOPELESS:
-                break
+        fits = [
+            found
+            for trust in np.eye(len(predictions))
+            for found in _fits(
+                partial(
+                    fit_correction,
+                    predictions,
+                    self._extended(features),
+                    targets,
+                    prior_trust=trust,
+                ),
+                features,
+                len(leading),
+                is_moved,
+                is_shifted=is_shifted,
+            )
+        ]
         weights = softmax([found.evidence for found in fits])
         self.freedom = float(weights @ [found.freedom for found in fits])
         self._mean = Correction(
@@ -84,6 +83,38 @@ class AveragedCorrection:
         distances = (features**2).sum(axis=1)[:, None] - 2 * features @ centres.T
         kernel = np.exp(-(distances + (centres**2).sum(axis=1)) / self._width)
         return np.hstack([features, kernel @ self._components])
+
+
+def _fits(
+    correct: Callable[..., Fit],
+    features: Floats,
+    n_smooth: int,
+    is_moved: Flags,
+    *,
+    is_shifted: bool,
+) -> list[Fit]:
+    """One for each way in which the label may have changed, with its prior in its evidence."""
+
+    def fit(variances: Floats, log_prior: float, leeway: float = 1) -> Fit:
+        found = correct(variances, leeway=leeway)
+        return found._replace(evidence=found.evidence + log_prior)
+
+    n_features = features.shape[1]
+    variances = np.zeros(n_features + n_smooth)
+    is_smooth = np.arange(len(variances)) >= n_features
+    fits = [fit(is_smooth * variance, _SMOOTH_LOG_PRIOR) for variance in _SMOOTH_VARIANCES]
+    fits.append(fit(variances, _UNCHANGED_LOG_PRIORS[is_shifted], leeway=_LEAST_LEEWAY))
+    fits.append(fit(variances, 0))
+    costs = np.where(is_moved, 0, np.log(max(n_features, 1)))
+    for _ in range(min(_MAX_CHANGES, n_features)):
+        gains = _log_bayes_factors(features, fits[-1])
+        if not (is_open := (variances[:n_features] == 0) & (gains > 0)).any():
+            break
+        variances[np.where(is_open, gains - costs, -np.inf).argmax()] = _CHANGE_VARIANCE
+        fits.append(fit(variances, -costs @ (variances[:n_features] > 0)))
+        if fits[-1].evidence < max(found.evidence for found in fits) - _HOPELESS:
+            break
+    return fits
 
 
 def _log_bayes_factors(features: Floats, fit: Fit) -> Floats:
