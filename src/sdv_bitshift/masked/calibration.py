@@ -5,13 +5,14 @@ import numpy as np
 from sdv_bitshift.arrays import Floats, Ints
 from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.corrections import Corrections
-from sdv_bitshift.masked.distribution import class_probabilities
+from sdv_bitshift.masked.distribution import Distributions, class_probabilities
 from sdv_bitshift.masked.effects import fit_effects
 from sdv_bitshift.masked.exclusions import AbsentPairs
 from sdv_bitshift.masked.proposal import Proposal
 from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.draws import repeat_by
 from sdv_bitshift.table.raking import class_factors
+from sdv_bitshift.table.rules.dependence import is_surprising
 
 _MAX_ROWS = 8_192
 """Probabilities are averaged, not draws, so this many rows fix a share to well under 1%."""
@@ -21,6 +22,8 @@ _MAX_FACTOR = 30.0
 """Beyond this, a class would be forced on rows in which the network rules it out."""
 _LEAST_WITHIN = 1e-4
 """So that a row keeps some class where the orders leave it none."""
+_TRIALS, _PRIOR_ROWS = 3, 5
+"""Rare classes are hardly moved by what a trial happens to draw."""
 
 
 def calibrate(
@@ -68,5 +71,25 @@ def calibrate(
             corrections.class_factors[field] = rebalance * class_factors(
                 probabilities, shares * len(rows), prior=0.5, limit=_MAX_FACTOR
             )
+            if field in layout.derived:
+                _allow_for_rules(proposal, corrections, field, distributions, shares)
         proposal.unmask(field, distributions)
     return corrections
+
+
+def _allow_for_rules(
+    proposal: Proposal,
+    corrections: Corrections,
+    field: int,
+    distributions: Distributions,
+    shares: Floats,
+) -> None:
+    """A tie or a residual whose column breaks a rule is drawn again, which bends its shares."""
+    rows = proposal.open_rows(field)
+    wanted = shares * len(rows) + _PRIOR_ROWS
+    for _ in range(_TRIALS):
+        classes = proposal.try_out(field, distributions)[rows].clip(min=0)
+        found = np.bincount(classes, minlength=len(shares)) + _PRIOR_ROWS
+        if not is_surprising(found, wanted):
+            return
+        corrections.class_factors[field] *= (wanted / found).clip(0.5, 2)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sdv_bitshift.arrays import Features, Flags, Floats
+from sdv_bitshift.masked.agreement import Agreements
 from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.corrections import PairFactors
 from sdv_bitshift.masked.teacher_forcing import Prediction, predictions
@@ -39,7 +40,7 @@ def fit_effects(
     kept = kept[: int(min(_MAX_ROWS, _MAX_WORK / max(starts[-1] * n_drawn, 1)))]
     rows, is_first = rows[kept], is_first[kept]
     inputs, owners = np.empty((starts[-1], len(rows)), dtype=np.float32), list[tuple[int, int]]()
-    effects, n_known = list[PairFactors](), 0
+    effects, n_known, agreements = list[PairFactors](), 0, Agreements(layout)
     for own in predictions(conditionals, table, rows) if is_first.sum() >= _LEAST_ROWS else ():
         for field in own.known[n_known:]:
             values = np.pad(contrasts[field], ((0, 1), (0, 0)))[own.classes[field]].T
@@ -53,9 +54,9 @@ def fit_effects(
         ):
             continue
         known = inputs[: len(owners)] if own.is_drawn.all() else inputs[: len(owners), own.is_drawn]
-        for term, logs in _terms(
-            own, known, contrasts[own.field], float(powers[own.field]), is_first[own.is_drawn]
-        ):
+        odds, firsts = own.probabilities ** float(powers[own.field]) + 1e-12, is_first[own.is_drawn]
+        effects += agreements.fit(own, odds, firsts)
+        for term, logs in _terms(own, known, contrasts[own.field], odds, firsts):
             field, index = owners[term]
             contrast = contrasts[field][:, index] - known[term].mean()
             found[field] = found.get(field, 0) + np.outer(contrast, logs)
@@ -76,13 +77,13 @@ def _contrasts(layout: Layout, field: int) -> Features:
 
 
 def _terms(
-    own: Prediction, inputs: Features, contrasts: Features, power: float, is_first: Flags
+    own: Prediction, inputs: Features, contrasts: Features, odds: Features, is_first: Flags
 ) -> list[tuple[int, Features]]:
     """Each is an input's index, and the log factors on the field's classes for a unit of it.
 
     ``is_first`` marks one row of each identity.
     """
-    classes, odds = own.classes[own.field, own.is_drawn], own.probabilities**power + 1e-12
+    classes = own.classes[own.field, own.is_drawn]
     real, totals = contrasts[classes], np.bincount(classes, minlength=odds.shape[1]) * 1.0
     is_supported = _is_supported(inputs[:, is_first], real[is_first])
     least = max(_LEAST_SCORE, np.sqrt(2 * np.log(is_supported.sum() + 1)))

@@ -115,10 +115,24 @@ class Proposal:
 
     def unmask(self, field: int, distributions: Distributions | None = None) -> None:
         """``distributions`` for the open rows spare the first pass of the network."""
-        layout, partial = self._layout, self._rows
+        layout = self._layout
         if field in layout.derived and self.known >= set(layout.derived[field].inputs()):
             self.cells[field] = layout.derive(field, self.cells)
-            return self._reveal([field])
+            self._reveal([field])
+        else:
+            self._reveal(self._fill(field, distributions))
+
+    def try_out(self, field: int, distributions: Distributions) -> Ints:
+        """The classes that ``unmask`` could give an unlinked field, once the rules are kept."""
+        cells, valid = self.cells.copy(), self.valid.copy()
+        self._fill(field, distributions)
+        classes = self._layout.codecs[field].classes(self.cells[field])
+        self.cells[:], self.valid = cells, valid
+        return classes
+
+    def _fill(self, field: int, distributions: Distributions | None) -> list[int]:
+        """Returns the fields that it fills."""
+        layout, partial = self._layout, self._rows
         fresh = [f for f in self._conditionals.plan.revealed_with(field) if f not in self.known]
         is_link, is_settled = field in layout.combinations, np.ones(len(self.valid), dtype=bool)
         is_open = np.bincount(self.open_rows(field), minlength=len(self.valid)) > 0
@@ -142,7 +156,7 @@ class Proposal:
         if len(rows := np.union1d(failed, np.flatnonzero(~is_settled))):
             self.valid[rows] &= partial.settle(fresh, rows, repair=not is_link)
             partial.solve_ahead(fresh, rows)
-        return self._reveal(fresh)
+        return fresh
 
     def _give(self, given: Given) -> None:
         for field, cells in given.items():

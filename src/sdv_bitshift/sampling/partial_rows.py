@@ -8,6 +8,9 @@ from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.rules.rule import Rule
 
+_NUDGE = 1e-6
+"""Of a step."""
+
 
 class PartialRows:
     """A column is solved as soon as it is an equation's last unknown, ahead of its turn.
@@ -90,8 +93,13 @@ class PartialRows:
         cells = equation.solve(own, equation.columns.index(column))
         derived = layout.derived.get(equation.columns[0])
         if derived and derived.column == column and column in layout.numbers:
-            reach = derived.reach(own[0], cells)
-            cells = layout.numbers[column].redraw(cells, reach, self._rng.random(len(rows)))
+            numbers, uniforms = layout.numbers[column], self._rng.random(len(rows))
+            cells = numbers.redraw(cells, derived.reach(own[0], cells), uniforms)
+            # Halves would all round to even, and sums of floats would just miss the common values.
+            nudged = cells + (uniforms - 0.5) * _NUDGE * numbers.resolution
+            rounded, nearest = layout.round(column, nudged), numbers.snap(cells)
+            cells = np.where(np.abs(nearest - cells) < _NUDGE * numbers.resolution, nearest, cells)
+            cells = np.where(rounded == nudged, cells, rounded)
         elif (codec := layout.numbers.get(column)) and not codec.grids[0, 0]:
             # With all the digits of a float, a common value must come back to its last digit.
             own[equation.columns.index(column)] = nearest = codec.snap(cells)

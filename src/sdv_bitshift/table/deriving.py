@@ -9,7 +9,7 @@ from sdv_bitshift.table.counts import RealRows, Tally
 from sdv_bitshift.table.fields.category_codec import CategoryCodec
 from sdv_bitshift.table.fields.codec import Codec
 from sdv_bitshift.table.fields.field import Column, DatePart, Derived, Residual, Roundness
-from sdv_bitshift.table.fields.grids import round_units
+from sdv_bitshift.table.fields.grids import find_grids, is_on, round_units
 from sdv_bitshift.table.fields.number_codec import NumberCodec
 from sdv_bitshift.table.formulas.relations import Relation
 from sdv_bitshift.table.rules.date_parts import MAX_DAYS, Calendar, telling_parts
@@ -79,11 +79,29 @@ class Deriver:
         fields = [len(self.tallies), *codecs]
         rounding = Rounding(fields, 0, grids, points, codec.spread / 2, np.array(ends))
         cells = rounding.grid_of(np.array([self.tallies[f].cells for f in [column, *codecs]]))
-        rows = np.flatnonzero(~np.isnan(cells) & self._table.identities.originals)
-        is_enough = len(rows) >= max(_LEAST_ROUNDED_ROWS, _LEAST_MOVABLE * len(cells))
-        rows = rows[:: len(rows) // MAX_ROWS + 1]
-        if is_enough and follows_others(cells[rows].astype(np.int64), self._table, column, rows):
+        if self._follows_others(cells, column):
             self._add(Roundness(codec, rounding, np.empty(0)), cells, None)
+
+    def flag_grids(self, column: int, codec: NumberCodec) -> None:
+        """Common values are never moved, but later fields can follow their roundness."""
+        tally, measure = self.tallies[column], self._columns[column].format.measure
+        if codec.hidden_share < _LEAST_MOVABLE or len(tally.codes) < _LEAST_ROUNDED_ROWS:
+            return
+        is_value = ~np.isnan(tally.values)
+        values, holders = tally.values[is_value], tally.identities[is_value].astype(np.float64)
+        (finest, _), *grids = find_grids(values, holders, round_units(measure))
+        flagged = [
+            (*grid, finest)
+            for grid in grids
+            if self._follows_others(tally.cells * 0 + is_on(tally.cells, *grid, finest), column)
+        ]
+        codec.flagged_grids = np.reshape(flagged, (-1, 3))
+
+    def _follows_others(self, grids: Floats, column: int) -> bool:
+        rows = np.flatnonzero(~np.isnan(grids) & self._table.identities.originals)
+        is_enough = len(rows) >= max(_LEAST_ROUNDED_ROWS, _LEAST_MOVABLE * len(grids))
+        rows = rows[:: len(rows) // MAX_ROWS + 1]
+        return is_enough and follows_others(grids[rows].astype(np.int64), self._table, column, rows)
 
     def _add(self, field: Derived, cells: Floats, units: list[float] | None) -> None:
         """Without ``units``, the cells are categories."""

@@ -85,7 +85,11 @@ def lay_out(
     fixed = {column for link, _ in found.links for column in link.columns}.union(context.columns)
     fixed.update(rule.columns[-1] for rule in found.rules if rule.is_equation)
     for c, codec in enumerate(codecs if ignored_rules is not None else []):
-        if c in fixed or not isinstance(codec, NumberCodec):
+        if c in context.columns or not isinstance(codec, NumberCodec):
+            continue
+        if formats[c].measure != "date":
+            deriver.flag_grids(c, codec)
+        if c in fixed:
             continue
         if formats[c].measure == "date":
             deriver.add_date_parts(c, codec)

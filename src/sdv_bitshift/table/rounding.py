@@ -1,6 +1,17 @@
-"""The simplest number that will do."""
+"""The simplest number that will do, and significant digits."""
 
 import math
+
+import numpy as np
+
+from sdv_bitshift.arrays import Floats
+
+_WRITTEN_DIGITS = range(6, 14)
+"""From C's default to what a float holds safely. Fewer make round numbers, which have grids."""
+_LEAST_LARGER = 6
+"""Each has a decimal less by chance one time in ten."""
+_MAX_PLACES = 22
+"""Higher powers of ten are not exact in a float."""
 
 
 def roundest(low: float, high: float) -> float:
@@ -26,3 +37,24 @@ def simplest(low: float, high: float) -> float:
 
 def _n_digits(number: float) -> int:
     return len(f"{abs(number):.14e}".split("e")[0].rstrip("0"))
+
+
+def round_to_digits(values: Floats, digits: int) -> Floats:
+    """To so many significant digits, but never to tens."""
+    with np.errstate(all="ignore"):
+        places = np.nan_to_num(digits - 1 - np.floor(np.log10(np.abs(values))))
+    scales = 10.0 ** places.clip(0, _MAX_PLACES)
+    return (values * scales).round() / scales
+
+
+def significant_digits(values: Floats) -> int | None:
+    """Those to which the numbers were written out, if the large ones lost decimals by that."""
+    for digits in _WRITTEN_DIGITS:
+        parts = values[:100], values  # The first few rule out most counts at no cost.
+        if all(np.allclose(round_to_digits(p, digits), p, rtol=1e-15, atol=0) for p in parts):
+            sizes = np.unique(np.abs(values))
+            full = sizes[~np.isclose(round_to_digits(sizes, digits - 1), sizes, 1e-15, 0)]
+            # Numbers with fixed decimals use all their digits only at their largest magnitude.
+            is_larger = sizes >= 10 ** np.ceil(np.log10(full.min(initial=np.inf)))
+            return digits if is_larger.sum() >= _LEAST_LARGER else None
+    return None

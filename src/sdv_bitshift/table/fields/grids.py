@@ -53,9 +53,10 @@ def find_grids(values: Floats, identities: Floats, units: list[float]) -> Floats
     least = finest or _RELATIVE_TOLERANCE * np.median(np.abs(values))
     candidates = [(u, 0.0) for u in units if least < u <= np.ptp(values) / 2]
     candidates = [c for c in candidates if not finest or is_on(np.array(c[0]), finest, 0)]
-    candidates += [
-        grid for rank in (0.1, 0.4) for grid in _lattice(values, identities, finest, rank)
-    ]
+    for rank in (0.1, 0.4):
+        for step, offset in _lattice(values, identities, finest, rank):
+            # What was round before a conversion is every tenth site.
+            candidates += [(step, offset), *((10 * step, offset + n * step) for n in range(10))]
     grids, values, identities = [(finest, 0.0)], values[::stride], identities[::stride]
     sizes = {grid: _size(values, grid, finest) for grid in candidates}
     sizes = {g: size for g, size in sizes.items() if identities @ (size > 0) >= 2 * MIN_IDENTITIES}

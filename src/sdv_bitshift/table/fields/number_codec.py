@@ -1,6 +1,6 @@
 """Numbers as quantiles. Values that many share stay exact; all others blur into intervals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 from sdv_bitshift.arrays import Features, Flags, Floats, Ints
 from sdv_bitshift.table.counts import MIN_IDENTITIES, Tally
 from sdv_bitshift.table.fields.codec import MAX_CLASSES, Codec, class_codes, well_filled
-from sdv_bitshift.table.fields.grids import sites
+from sdv_bitshift.table.fields.grids import is_on, sites
 from sdv_bitshift.table.fields.pieces import find_pieces, nearest_piece
 
 _SCORE_LIMIT = 5.0
@@ -47,6 +47,8 @@ class NumberCodec(Codec, kind="number codec"):
     """``(n_grids, 2)``, as ``find_grids`` gives them."""
     grid_shares: Floats
     """``(n_pieces, n_grids)``."""
+    flagged_grids: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    """The arguments of ``is_on``, for the grids that have a feature."""
 
     @classmethod
     def learn(cls, tally: Tally, n_bins: int, units: list[float], least_spike: float = 0) -> Self:
@@ -85,6 +87,12 @@ class NumberCodec(Codec, kind="number codec"):
     def points(self) -> Floats:
         return self.lows[self.lows == self.highs]
 
+    @property
+    def hidden_share(self) -> float:
+        """Of the present cells, those on points that share their class with other pieces."""
+        is_spike = _spikes(self.lows, self.highs, self.class_of_piece, self.n_missing)[:-1]
+        return float(np.average((self.lows == self.highs) & ~is_spike, weights=self.weights))
+
     @cached_property
     def entropy(self) -> float:
         """In nats, of the present cells, with each interval counted as a hundred values."""
@@ -120,7 +128,8 @@ class NumberCodec(Codec, kind="number codec"):
         ) - 0.5
         smooth[:, missing] = 0
         codes = self._code_of_piece.take(np.where(missing, -1, pieces), axis=0)
-        return np.hstack([smooth.T, codes])
+        flags = [is_on(cells, *grid)[:, None] for grid in self.flagged_grids]
+        return np.hstack([smooth.T, codes, *flags], dtype=np.float32)
 
     def windows(self, cells: Floats) -> Features:
         """``(n_rows, 3)``: the scores that a cell spans, and its class's weight over theirs."""

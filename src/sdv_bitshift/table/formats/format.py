@@ -12,6 +12,7 @@ from sdv_bitshift.arrays import Floats
 from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.table.formats.categories import Categories
 from sdv_bitshift.table.formats.dtypes import PlainDtype, build_dtype, describe_open_dtype
+from sdv_bitshift.table.rounding import round_to_digits, significant_digits
 
 LARGEST_EXACT_INTEGER = 2**53  # In a float64.
 
@@ -76,6 +77,8 @@ class NumberFormat(Format, kind="number format"):
     """The places of ``Decimal`` values. None for other numbers."""
     is_single: bool = False
     """Whether a float32 holds every value, as in tables that Stata once stored."""
+    digits: int | None = None
+    """Significant ones, where they leave large numbers fewer decimals."""
 
     @classmethod
     def learn(cls, column: pd.Series, *, rounding: bool = True) -> Self:
@@ -94,7 +97,8 @@ class NumberFormat(Format, kind="number format"):
             return cls(dtype, 0, True, origin)
         decimals = _decimals(present) if rounding else None
         is_single = rounding and decimals is None and _are_single(present)
-        return cls(dtype, decimals, False, is_single=is_single)
+        digits = significant_digits(present.to_numpy(np.float64)) if rounding else None
+        return cls(dtype, decimals, False, is_single=is_single and not digits, digits=digits)
 
     def read(self, column: pd.Series) -> Floats:
         if self.origin:
@@ -120,6 +124,7 @@ class NumberFormat(Format, kind="number format"):
     def round(self, cells: Floats) -> Floats:
         if self.is_single:
             return cells.astype(np.float32).astype(np.float64)
+        cells = cells if self.digits is None else round_to_digits(cells, self.digits)
         return cells if self.decimals is None else cells.round(self.decimals) + 0.0
 
     def widen(self, column: pd.Series) -> Format:
@@ -129,6 +134,8 @@ class NumberFormat(Format, kind="number format"):
             return replace(self, is_single=_are_single(numbers.dropna()))
         # Arithmetic leaves noise in the last digits, which is no reason for more decimals.
         if not np.allclose(self.round(cells), cells, rtol=1e-12, atol=0):
+            if self.digits:
+                return replace(self, digits=None).widen(column)
             decimals = _decimals(numbers.dropna())
             decimals = decimals and max(decimals, self.decimals or 0)
         if dtype.kind not in "iu":

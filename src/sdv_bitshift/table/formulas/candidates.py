@@ -10,6 +10,7 @@ import numpy as np
 from sdv_bitshift.arrays import Flags, Floats
 from sdv_bitshift.table.fields.grids import finest_step, round_units
 from sdv_bitshift.table.formulas.regression import Pool, fit, term_cost
+from sdv_bitshift.table.rounding import significant_digits
 from sdv_bitshift.table.rules.formula import Formula
 from sdv_bitshift.table.rules.terms import MINUTES_PER_DAY, Term
 
@@ -27,7 +28,7 @@ _POWERS = 0.1, 6
 """Beyond these, a product of powers only imitates some other function."""
 _MAX_DATES = 6
 """Parts, ages and trends are tried for this many dates, as the pairs grow with the square."""
-_DATE_PARTS = ("year", "month", "day", "day_of_year")
+_DATE_PARTS = ("year", "month", "day", "day_of_year", "decimal_year")
 _TIME_PARTS = ("midnight", "time", "hour", "minute")
 
 
@@ -125,7 +126,7 @@ class Candidates:
         formula = Formula.of(target, terms, formula.factors[order], formula.constant)
         if target.function == "log":
             return replace(formula, tolerance=1e-9)
-        relative = 1e-13 if step else _FLOAT32_ERROR
+        relative = max(1e-13 if step else _FLOAT32_ERROR, self._relative_steps[column])
         # A little over half a step, for factors that are only estimates.
         tolerance = 0.52 * step or relative * self.spread(column)
         period = self._period(target)
@@ -174,6 +175,12 @@ class Candidates:
             elif np.nanvar(residuals[rows]) <= 2 * residuals[inliers].var():
                 return
             rows = rows & inliers
+
+    @cached_property
+    def _relative_steps(self) -> dict[int, float]:
+        """The most that a column's last significant digit is worth, or 0."""
+        digits = {column: significant_digits(values) for column, values in self.values.items()}
+        return {column: 10.0 ** (1 - n) if n else 0.0 for column, n in digits.items()}
 
     @cached_property
     def _levels(self) -> Pool:

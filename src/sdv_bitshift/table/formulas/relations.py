@@ -16,8 +16,10 @@ from sdv_bitshift.table.rules.formula import Formula
 from sdv_bitshift.table.rules.rule import Rule
 from sdv_bitshift.table.rules.terms import Term
 
-_LEAST_NEAR_GAIN = 0.7
-"""Nats a row: half the scatter. The network learns a looser relation just as well."""
+_FEW_AND_MANY_ROWS, _LEAST_NEAR_GAINS = (2_000, 5_000), (0.3, 0.7)
+"""Nats a row. With many rows, the network learns what does not halve the scatter just as well."""
+_PLAIN_BONUS = 0.15
+"""Nats a row. A plain difference keeps its edges and spikes, and the network adds the rest."""
 _LOST_ROUNDNESS = 0.15
 """Enough that, of two columns which could follow each other, the rounder one is drawn."""
 _LEAST_TIE_GAIN = 0.03
@@ -87,13 +89,14 @@ class RelationSearch:
             *candidates.in_logs(column, banned, rows),
         ]
         formulas += [*filter(None, map(self._simplified, formulas)), *self._trends(column, banned)]
+        named = {source for formula in formulas for source in formula.columns[:-1]}
+        formulas += [f for f in self._equalities(column, banned) if f.columns[0] in named]
         near = [
-            Relation(f, False, self._near_gain(f, rows), spikes)
+            Relation(f, False, gain, spikes)
             for f in formulas
-            if not self._is_refused(f)
+            if not self._is_refused(f) and (gain := self._near_gain(f, rows))
         ]
-        best = max(near, key=lambda relation: relation.gain, default=None)
-        return [*offer, best] if best and best.gain > 0 else offer
+        return offer + sorted(near, key=self._worth, reverse=True)[:1]
 
     def refined(self, offer: list[Relation], banned: set[int]) -> Relation:
         """The offer's near formula, curved if that narrows its scatter."""
@@ -104,11 +107,16 @@ class RelationSearch:
             rows &= self._residuals(tie.formula) != 0
         banned = banned | self._barred(column)
         for formula in self._candidates.curved(near.formula, banned, rows):
-            if (
-                gain := self._near_gain(formula, rows)
-            ) > near.gain + _LEAST_TIE_GAIN and not self._is_refused(formula):
-                near = replace(near, formula=formula, gain=gain)
+            curved = replace(near, formula=formula, gain=self._near_gain(formula, rows))
+            is_better = self._worth(curved) > self._worth(near) + _LEAST_TIE_GAIN
+            near = curved if is_better and not self._is_refused(formula) else near
         return near
+
+    def _worth(self, near: Relation) -> float:
+        formula = near.formula
+        is_plain = formula.title == "sum" and len(formula.terms) == 1
+        share = np.isfinite(self._residuals(formula)).mean()
+        return near.gain + _PLAIN_BONUS * is_plain * float(share)
 
     def _equalities(self, column: int, banned: set[int]) -> Iterator[Formula]:
         candidates = self._candidates
@@ -180,7 +188,8 @@ class RelationSearch:
         crowding = np.exp(min((smooth - own - scatter) / len(cells), 0))
         blurred = smooth - min(_LOST_ROUNDNESS + 4 * crowding, 1) * (smooth - own) - scatter
         gain = max(own - lengths(residuals, steps).sum(), blurred) - self._cost(formula)
-        return float(gain / len(rows)) if gain > _LEAST_NEAR_GAIN * rows.sum() else 0.0
+        least = np.interp(len(self._evidence), _FEW_AND_MANY_ROWS, _LEAST_NEAR_GAINS)
+        return float(gain / len(rows)) if gain > least * rows.sum() else 0.0
 
     def _spikes(self, column: int) -> Floats:
         tally = self._evidence.tallies[column]

@@ -1,16 +1,21 @@
 """One number or date is never below another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import rankdata
 
 from sdv_bitshift.arrays import Flags, Floats
+from sdv_bitshift.table.counts import MIN_IDENTITIES
 from sdv_bitshift.table.rules.evidence import Evidence
 from sdv_bitshift.table.rules.rule import Bounds, Rule, unless_missing
 
 _SCREENING_ROWS = 1_000
 """Enough to rule out nearly every pair of columns before all rows are read."""
+_SLACK = 1e-6
+"""Of a margin, for the rounding of floats."""
+_MARGIN_IDENTITIES = 2 * MIN_IDENTITIES
+"""Where so many stop at one distance, and none is nearer, that is no tail but a limit."""
 
 
 @dataclass(eq=False)
@@ -19,14 +24,17 @@ class Order(Rule, kind="order rule"):
 
     title = "order"
 
+    margin: float = 0.0
+    """By at least this much."""
+
     def holds(self, cells: Floats) -> Flags:
-        return ~(cells[0] > cells[1])
+        return ~(cells[0] + self.margin * (1 - _SLACK) > cells[1])
 
     def describe(self, names: list[str]) -> str:
-        return f"{names[0]} <= {names[1]}"
+        return names[0] + f" + {self.margin:.10g}" * bool(self.margin) + f" <= {names[1]}"
 
     def allowed(self, cells: Floats, index: int) -> Bounds:
-        other = cells[1 - index]
+        other = cells[1 - index] + (self.margin if index else -self.margin)
         return unless_missing((other, np.inf) if index else (-np.inf, other), other)
 
 
@@ -47,12 +55,20 @@ def find_orders(evidence: Evidence, columns: list[int]) -> list[Order]:
     for low, high in sorted(np.argwhere(suspects).tolist(), key=lambda pair: detours[*pair]):
         order = Order([columns[low], columns[high]], 0)
         if not implied[low, high] and evidence.supports(order) and _is_telling(cells[[low, high]]):
-            orders.append(order)
+            orders.append(replace(order, margin=_find_margin(evidence, order.columns)))
             # A missing value in the middle of a chain breaks it.
             below = np.flatnonzero(implied[:, low]) if is_complete[low] else np.array([low])
             above = np.flatnonzero(implied[high]) if is_complete[high] else np.array([high])
             implied[below[:, None], above] = True
     return orders
+
+
+def _find_margin(evidence: Evidence, columns: list[int]) -> float:
+    """Such as the 18 years before anybody's first job."""
+    distances = np.diff(evidence.cells(columns), axis=0)[0].round(9)
+    least = float(np.nanmin(distances))
+    n_holders = evidence.identities.count((distances == least) * 1)[-1]
+    return max(least, 0.0) if n_holders >= _MARGIN_IDENTITIES else 0.0
 
 
 def _is_telling(cells: Floats) -> bool:

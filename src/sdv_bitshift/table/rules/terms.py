@@ -33,6 +33,12 @@ def _time(days: Floats) -> Floats:
     return (days % 1 * 86_400).round(4) / 60
 
 
+def _decimal_year(days: Floats) -> Floats:
+    years = _months(days) // 12
+    start, end = _first_day(12 * years), _first_day(12 * years + 12)
+    return 1970 + years + (days - start) / (end - start)
+
+
 def _months_between(start: Floats, end: Floats) -> Floats:
     return _months(end) - _months(start) - (_day(end) < _day(start))
 
@@ -45,6 +51,7 @@ FUNCTIONS: dict[str, Callable[..., Floats]] = {
     "month": lambda days: _months(days) % 12 + 1,
     "day": _day,
     "day_of_year": lambda days: np.floor(days) - _first_day(_months(days) // 12 * 12) + 1,
+    "decimal_year": _decimal_year,
     "weekday": lambda days: (np.floor(days) + _THURSDAY) % 7,
     "midnight": np.floor,
     "time": _time,
