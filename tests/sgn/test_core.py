@@ -75,6 +75,14 @@ def test_a_correlated_column_follows_only_if_the_new_rows_show_it(follows):
     np.testing.assert_allclose(moved + movement.reversed().changes(moved), source, atol=1e-9)
 
 
+def test_a_shift_that_is_small_beside_the_gaps_between_labels_is_found():
+    rng = np.random.default_rng(0)
+    centres = tuple(np.resize([[0.0], [20.0]], (n, 1)) for n in (3_000, 100))
+    source, target = (own + rng.normal(size=own.shape) for own in centres)
+    changes = Movement.learn(source, target + 1, centres).changes(source)
+    assert changes.mean() == pytest.approx(1, abs=0.3)
+
+
 @pytest.mark.parametrize("spec", ["normspec", "neurspec"])
 def test_generated_images_show_their_label_and_follow_the_seed(spec):
     images, labels = bars(200)

@@ -330,6 +330,37 @@ def test_conditioned_rows_are_like_the_free_rows_that_meet_the_condition(synthes
         assert ks_2samp(rows[column], free[column]).pvalue > 0.001
 
 
+@pytest.mark.parametrize(
+    ("values", "query"),
+    [
+        ({"ill": "yes"}, "ill == 'yes'"),
+        ({"p": slice(0.6, 1), "q": slice(0.5, None)}, "0.6 <= p <= 1 and q >= 0.5"),
+        ({"age": slice(72, 74), "ill": "no"}, "72 <= age <= 74 and ill == 'no'"),
+    ],
+)
+def test_a_changed_label_follows_a_rare_condition_as_in_free_rows(synthesizer, values, query):
+    few = patients(100, 4, older=50).drop(columns="risk")
+    synthesizer.adapt(few.assign(ill=np.where(few["p"] > 0.8, "yes", "no").astype(object)))
+    free = rows_of(synthesizer, 40_000).query(query)
+    rows = synthesizer.sample_from_conditions([Condition(values, 2_000)])["t"]
+    assert len(rows.query(query)) == len(rows.drop_duplicates()) == 2_000
+    assert (rows["ill"] == "yes").mean() == pytest.approx((free["ill"] == "yes").mean(), abs=0.05)
+    assert rows["p"].mean() == pytest.approx(free["p"].mean(), abs=0.08)
+
+
+def test_rows_that_are_sampled_one_by_one_are_relabelled_too(synthesizer):
+    synthesizer.adapt(FEW.assign(ill=np.where(FEW["p"] > 0, "yes", "no").astype(object)))
+    rows = pd.concat([rows_of(synthesizer, 1) for _ in range(40)])
+    assert ((rows["p"] > 0) == (rows["ill"] == "yes")).mean() > 0.75
+
+
+def test_a_label_too_rare_for_the_new_rows_to_show_keeps_its_share():
+    source = SOURCE.assign(ill=SOURCE["ill"].mask(SOURCE["noise"] > 2.3, "gravely"))
+    synthesizer = sgn(source, target="ill", epochs=5)
+    synthesizer.adapt(patients(100, 4, older=50).drop(columns="risk"))
+    assert (rows_of(synthesizer)["ill"] == "gravely").mean() == pytest.approx(0.01, abs=0.005)
+
+
 def test_a_mixed_share_that_is_given_is_used(synthesizer):
     def accuracy(share):
         synthesizer.mixed_share = share

@@ -70,3 +70,22 @@ def test_large_amounts_keep_their_usual_decimals_beside_one_that_has_more():
     cells = np.append(np.random.default_rng(0).uniform(1e3, 6e4, 2_000).round(3), 12_345.678912)
     drawn = resample(cells)
     assert (np.abs(drawn - drawn.round(3)) < 1e-8).mean() > 0.95
+
+
+def test_common_values_amid_unrounded_ones_are_read_as_their_own_class():
+    rng = np.random.default_rng(0)
+    cells = np.where(rng.random(N) < 0.4, rng.choice([-0.3, 0, 0.28], N), rng.normal(size=N))
+    codec = layout_of(pd.DataFrame({"x": cells, "row": np.arange(N)})).codecs[0]
+    assert codec.are_points(np.array([-0.3, 0, 0.28])).all()
+    np.testing.assert_allclose(
+        np.bincount(codec.classes(cells)) / N, codec.class_shares, atol=0.003
+    )
+
+
+def test_a_lattice_has_the_sites_that_were_whole_before_a_conversion():
+    rng = np.random.default_rng(0)
+    celsius = rng.normal(12, 8, N)
+    celsius = np.where(rng.random(N) < 0.3, celsius.round(), celsius.round(1))
+    table = pd.DataFrame({"x": (celsius * 1.8 + 32).round(2), "is_whole": celsius % 1 == 0})
+    flags = layout_of(table).codecs[0].features(table["x"].to_numpy()).T
+    assert any(np.array_equal(own, table["is_whole"]) for own in flags)

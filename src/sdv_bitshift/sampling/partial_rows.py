@@ -98,7 +98,7 @@ class PartialRows:
             # Halves would all round to even, and sums of floats would just miss the common values.
             nudged = cells + (uniforms - 0.5) * _NUDGE * numbers.resolution
             rounded, nearest = layout.round(column, nudged), numbers.snap(cells)
-            cells = np.where(np.abs(nearest - cells) < _NUDGE * numbers.resolution, nearest, cells)
+            cells = np.where(np.isclose(nearest, cells, rtol=1e-12, atol=0), nearest, cells)
             cells = np.where(rounded == nudged, cells, rounded)
         elif (codec := layout.numbers.get(column)) and not codec.grids[0, 0]:
             # With all the digits of a float, a common value must come back to its last digit.

@@ -56,7 +56,7 @@ class SGNSynthesizer(BaseSynthesizer):
         latent_size: By default, the number of labels plus the number of features.
         label_sharpness: After ``adapt``, the power to which each class's probability is raised.
             Above 1, labels are less noisy than real ones, which can train better classifiers, but
-            makes their probabilities too bold. Conditions on other columns always use 1.
+            makes their probabilities too bold. Conditions always use 1.
         mixed_share: The share of sampled rows that mix representative rows, from 0 to 1. By
             default, ``adapt`` cross-validates it.
 

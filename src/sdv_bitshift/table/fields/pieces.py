@@ -16,6 +16,8 @@ _INTERVAL_IDENTITIES = 40
 """In the body of a distribution. Narrower intervals would trace single rows."""
 _PARTS = 4
 """A skewed column's widest intervals are cut into this many, each evenly filled."""
+_LEAST_MARGIN = 1e-11
+"""Relative. A point that touched an interval would be taken for a part of it."""
 _CODED_SHARE = 0.7
 """With this share of the rows on scattered points, the numbers are taken for codes."""
 
@@ -161,7 +163,7 @@ def _split(
     lows, highs, interval = cuts[:-1][inside], cuts[1:][inside], interval[inside]
     densities = np.ptp(scale.levels(np.array([lows, highs])), axis=0) / (highs - lows)
     # A site on a cut belongs to the part above it, and a point keeps its own site.
-    margin = grids[0, 0] / 2
+    margin = grids[0, 0] / 2 or _LEAST_MARGIN * np.maximum(np.abs(lows), np.abs(highs))
     lows = lows + margin * np.isin(lows, points)
     highs = highs - margin * np.where(np.isin(highs, points), 1, 1e-3)
     room = sites(grids, lows[:, None], highs[:, None])[1]

@@ -15,6 +15,8 @@ from sdv_bitshift.table.formats.dtypes import PlainDtype, build_dtype, describe_
 from sdv_bitshift.table.rounding import round_to_digits, significant_digits
 
 LARGEST_EXACT_INTEGER = 2**53  # In a float64.
+_PARSING_ERROR = 1e-12
+"""Relative. A CSV file may change a float32's last digits, and common values keep those."""
 
 
 @dataclass(eq=False)
@@ -105,7 +107,7 @@ class NumberFormat(Format, kind="number format"):
             column = column.astype(object).map(lambda n: int(n) - self.origin, na_action="ignore")
         cells = _as_numbers(column).to_numpy(dtype=np.float64, na_value=np.nan)
         # A float32 such as 0.1 widens to 0.100000001, which would break sums.
-        return self.round(cells) if self.is_single or _is_single_precision(column.dtype) else cells
+        return self.round(cells) if _is_single_precision(column.dtype) else cells
 
     def write(self, cells: Floats) -> pd.Series:
         dtype = build_dtype(self.dtype)
@@ -123,7 +125,8 @@ class NumberFormat(Format, kind="number format"):
 
     def round(self, cells: Floats) -> Floats:
         if self.is_single:
-            return cells.astype(np.float32).astype(np.float64)
+            singles = cells.astype(np.float32).astype(np.float64)
+            return np.where(np.isclose(singles, cells, _PARSING_ERROR, 0), cells, singles)
         cells = cells if self.digits is None else round_to_digits(cells, self.digits)
         return cells if self.decimals is None else cells.round(self.decimals) + 0.0
 
@@ -175,8 +178,7 @@ def _are_single(present: pd.Series) -> bool:
     values = present.to_numpy(dtype=np.float64)
     if (np.abs(values) > 1e30).any():
         return False
-    # Reading a CSV file may change the last digits.
-    return np.allclose(values.astype(np.float32), values, rtol=1e-12, atol=0)
+    return np.allclose(values.astype(np.float32), values, _PARSING_ERROR, 0)
 
 
 def _decimals(present: pd.Series) -> int | None:
