@@ -17,6 +17,8 @@ from sdv_bitshift.sgn.correction import Correction, Fit, fit_correction
 
 _CHANGE_VARIANCE = 0.5
 """Of the coefficient of a feature that has changed. From 0.25 to 1, scores hardly differ."""
+_MOVED_COST = 1.0
+"""In nats, of a change in a feature that has moved. Any other is one of many, and costs more."""
 _MAX_CHANGES = 6
 """A hundred rows give evidence of no more."""
 _HOPELESS = 3.0
@@ -105,7 +107,7 @@ def _fits(
     fits = [fit(is_smooth * variance, _SMOOTH_LOG_PRIOR) for variance in _SMOOTH_VARIANCES]
     fits.append(fit(variances, _UNCHANGED_LOG_PRIORS[is_shifted], leeway=_LEAST_LEEWAY))
     fits.append(fit(variances, 0))
-    costs = np.where(is_moved, 0, np.log(max(n_features, 1)))
+    costs = np.where(is_moved, _MOVED_COST, np.log(max(n_features, 1)))
     for _ in range(min(_MAX_CHANGES, n_features)):
         gains = _log_bayes_factors(features, fits[-1])
         if not (is_open := (variances[:n_features] == 0) & (gains > 0)).any():

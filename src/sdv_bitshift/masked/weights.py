@@ -172,7 +172,7 @@ class Candidates(Proposal):
                 # A number that was drawn ahead is as round as its column is, by chance.
                 shares = layout.codecs[field].class_shares[self.classes(field)]
                 logs -= difference * np.log(shares)
-            if field not in self._given:
+            if field not in self._given and difference.max() > 0:
                 logs += (difference > 0) * self._log_slopes(field)
         return logs
 
