@@ -106,3 +106,15 @@ def test_rows_for_a_late_label_follow_the_free_rows_that_have_it():
     given = synthesizer.sample_from_conditions([Condition({"bad": True}, 10_000)])["t"]
     assert free[["x0", "x1"]].mean().min() > 0.6
     np.testing.assert_allclose(given.mean(), free.mean(), atol=0.08)
+
+
+def test_a_late_label_is_heeded_where_each_row_has_its_own_condition():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(8_000, 6))).add_prefix("x")
+    table["delay"] = rng.exponential(15, 8_000).round()
+    table["late"] = table["delay"] + rng.normal(0, 4, 8_000) > 30
+    synthesizer = fitted(table, epochs=5)  # So briefly that it knows little of the way back.
+    free = synthesizer.sample(6_000)["t"]
+    rows = synthesizer.sample_remaining_columns(free[["x0", "late"]])["t"]
+    wanted, found = ((own["delay"][own["late"]] > 25).mean() for own in (free, rows))
+    assert found == pytest.approx(wanted, abs=0.05)

@@ -175,10 +175,8 @@ class Adaptation:
             classes = np.flatnonzero(transfer.knows & (counts >= _MIN_CLASS_ROWS))
             usable = np.isin(labels, classes) & (len(classes) > 1)
         else:
-            classes, usable = (
-                labels[:0],
-                ~np.isnan(space.level(predictor.label, rows[predictor.label])),
-            )
+            classes = np.empty(0, dtype=np.int64)
+            usable = ~np.isnan(space.level(predictor.label, rows[predictor.label]))
         if usable.sum() < _MIN_LABELLED_ROWS:
             return None
         return Relabelling(predictor, space, transfer, rows[:, usable], classes, self.hardware)

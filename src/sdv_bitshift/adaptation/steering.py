@@ -25,14 +25,14 @@ class Steering:
         self._domain, self._ranges, self._rng, space = domain, ranges, rng, domain.space
         self._carried = domain.carried_shares
         self._mixed = domain.shares / domain.shares.sum() - self._carried
-        if space.class_column in ranges:
-            self._mixed *= ranges[space.class_column].contains(space.classes)
+        if (label := space.class_column) is not None and label in ranges:
+            self._mixed *= ranges[label].contains(space.classes)
         self._mixing_yield = self._mix(_PROBING_ROWS).shape[1] / _PROBING_ROWS
         self._asked, carrying_yield = dict[int, Range](), 0.0
         if (source := domain.typical).size:
             carried, is_hit = self._carry(source)
             # Half a row stands for those that are too rare to turn up.
-            carrying_yield = max(is_hit.sum(), 0.5) / len(is_hit)
+            carrying_yield = max(float(is_hit.sum()), 0.5) / len(is_hit)
             sources = {c: self._source_range(c, source[c], carried[c]) for c in ranges}
             self._asked = {column: allowed for column, allowed in sources.items() if allowed}
         self._of_mixes = self._mixed.sum() * self._mixing_yield
@@ -42,12 +42,8 @@ class Steering:
     def draw(self, n_rows: int) -> Floats:
         """Up to so many rows that meet the condition, in random order."""
         n_mixed = int(self._rng.binomial(n_rows, self._of_mixes / (self.share or 1)))
-        mixes = self._mix(0)
-        while (
-            mixes.shape[1] < n_mixed
-            and mixes.shape[1] < self._mixing_yield * _MIXES_PER_ROW * n_rows
-        ):
-            n_missing = n_mixed - mixes.shape[1]
+        mixes, n_affordable = self._mix(0), int(self._mixing_yield * _MIXES_PER_ROW * n_rows) + 1
+        while (n_missing := min(n_mixed, n_affordable) - mixes.shape[1]) > 0:
             n_tried = np.clip(n_missing / self._mixing_yield, _PROBING_ROWS, 25 * _PROBING_ROWS)
             mixes = np.hstack([mixes, self._mix(int(n_tried))[:, :n_missing]])
         cells = np.hstack([mixes, self._draw_carried(n_rows - n_mixed)])

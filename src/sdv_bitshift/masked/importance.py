@@ -21,7 +21,7 @@ from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.corrections import Corrections
 from sdv_bitshift.masked.plan import Plan
-from sdv_bitshift.masked.weights import Candidates
+from sdv_bitshift.masked.weights import Candidates, class_bins
 from sdv_bitshift.sampling.loop import MIN_RETRY_ROWS, Given, Report
 from sdv_bitshift.sampling.ranges import Ranges
 from sdv_bitshift.table.codes import join_all
@@ -36,8 +36,8 @@ _LEAST_EFFECTIVE = 0.5
 """For a row, whatever they cost: with fewer, the rows would be wrong."""
 _PILOT_ROWS, _LEAST_PILOTED = 2_000, 300
 """Fewer rows than the second of these get plenty of candidates for the price of a pilot run."""
-_PILOT_CONDITIONS = 100
-"""Those of many small groups share one pilot run, with twenty candidates each."""
+_PILOT_CONDITIONS, _MAX_STRATA, _NUMBER_STRATA = 100, 12, 3
+"""Small groups that are alike share pilot runs, in which so many have twenty candidates each."""
 _MAX_PILOTS, _GOOD_SHARE = 3, 0.6
 """Pilot runs go on until this share of their rows is effective."""
 _TILT_PRIOR = 10
@@ -107,22 +107,35 @@ class ImportanceSampler:
 
     def _parts(self, given: Given, groups: Ints) -> Iterator[tuple[Ints, _Steering]]:
         """Rows in the order of their groups."""
-        sizes = np.bincount(groups)
         # More groups than this would spend longer on pilot runs than on their rows.
-        is_piloted = sizes >= max(_LEAST_PILOTED, min(len(groups) / 20, _PILOT_ROWS))
+        least = max(_LEAST_PILOTED, min(len(groups) / 20, _PILOT_ROWS))
+        is_piloted = np.bincount(groups) >= least
         for group in np.flatnonzero(is_piloted):
             rows = np.flatnonzero(groups == group)
             tried = [self._pilot(given, rows[:1], ranges_first=True)]
             if self.ranges and tried[0].effective_rows < 1:
                 tried.append(self._pilot(given, rows[:1], ranges_first=False))
             yield rows, min(tried, key=lambda own: (own.cost, -own.effective_rows))
-        if len(rows := np.flatnonzero(~is_piloted[groups])):
-            per_row, tilts = self._affordable(given, ranges_first=True), dict[int, Floats]()
-            # Conditions that differ may still all lean one way, as those of a shifted domain do.
-            if len(rows) >= _PILOT_ROWS:
-                examples = self.rng.choice(rows, _PILOT_CONDITIONS)
-                tilts = self._pilot(given, examples, ranges_first=True).tilts
-            yield rows[np.argsort(groups[rows], kind="stable")], _Steering(tilts, True, per_row)
+        left = np.flatnonzero(~is_piloted[groups])
+        left = left[np.argsort(groups[left], kind="stable")]
+        per_row, strata = self._affordable(given, ranges_first=True), self._strata(given, left)
+        is_large = np.bincount(strata) >= max(least, len(groups) / _MAX_STRATA)
+        for stratum in np.flatnonzero(is_large):
+            examples = self.rng.choice(rows := left[strata == stratum], _PILOT_CONDITIONS)
+            tilts = self._pilot(given, examples, ranges_first=True).tilts
+            yield rows, _Steering(tilts, True, per_row)
+        if len(rows := left[~is_large[strata]]):
+            yield rows, _Steering({}, True, per_row)
+
+    def _strata(self, given: Given, rows: Ints) -> Ints:
+        """Conditions that are alike in their latest field, which the network heeds the least."""
+        if not given:
+            return rows * 0
+        plan = self.conditionals.plan
+        last = max(given, key=plan.turns.__getitem__)
+        return class_bins(plan.layout, last, _NUMBER_STRATA)[
+            plan.layout.codecs[last].classes(given[last][rows])
+        ]
 
     def _affordable(self, given: Given, *, ranges_first: bool) -> float:
         """Candidates for each row. With nothing given, one pass both draws and weighs them."""

@@ -15,6 +15,7 @@ from sdv_bitshift.sampling.conditions import find_unlawful
 from sdv_bitshift.sampling.loop import Given
 from sdv_bitshift.sampling.ranges import Marginal, Ranges, are_in_ranges
 from sdv_bitshift.table.fields.field import Residual, Roundness
+from sdv_bitshift.table.layout import Layout
 
 N_BINS = 10
 """Enough to fix a mean rank."""
@@ -25,6 +26,14 @@ _FINEST_STEP = 0.01
 _LEAST_DENSITY = 1e-4
 """In each spread, falling off beyond the range. With none, a condition out there could not
 rank its candidates."""
+
+
+def class_bins(layout: Layout, field: int, n_bins: int) -> Ints:
+    """For each class and last for none: a bin of its own, or a number's stretch of ranks."""
+    bins = np.arange(len(layout.codecs[field].class_shares))
+    if codec := layout.numbers.get(field):
+        bins = (codec.class_ranks[:-1] * n_bins).astype(np.int64)
+    return np.append(bins + 1, 0)
 
 
 class Candidates(Proposal):
@@ -74,12 +83,9 @@ class Candidates(Proposal):
         return np.where(self.valid & np.isfinite(logs), logs, -np.inf)
 
     def bins(self) -> Iterator[Ints]:
-        """Of each field that is drawn so far: its class, or a stretch of a number's classes."""
+        """Of each field that is drawn so far."""
         for field in sorted(self.known):
-            bins = np.arange(len(self._layout.codecs[field].class_shares))
-            if codec := self._layout.numbers.get(field):
-                bins = (codec.class_ranks[:-1] * N_BINS).astype(np.int64)
-            yield np.append(bins + 1, 0)[self.classes(field)]
+            yield class_bins(self._layout, field, N_BINS)[self.classes(field)]
 
     def finish(self, rows: Ints) -> tuple[Floats, Flags]:
         """Go on with these rows alone, as free rows would."""

@@ -91,9 +91,11 @@ class Deriver:
         values, holders = tally.values[is_value], tally.identities[is_value].astype(np.float64)
         (finest, _), *grids = find_grids(values, holders, round_units(measure))
         flagged = [
-            (*grid, finest)
-            for grid in grids
-            if self._follows_others(tally.cells * 0 + is_on(tally.cells, *grid, finest), column)
+            (step, offset, finest)
+            for step, offset in grids
+            if self._follows_others(
+                tally.cells * 0 + is_on(tally.cells, step, offset, finest), column
+            )
         ]
         codec.flagged_grids = np.reshape(flagged, (-1, 3))
 
