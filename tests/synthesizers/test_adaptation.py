@@ -361,6 +361,17 @@ def test_a_label_too_rare_for_the_new_rows_to_show_keeps_its_share():
     assert (rows_of(synthesizer)["ill"] == "gravely").mean() == pytest.approx(0.01, abs=0.005)
 
 
+def test_an_order_outlasts_a_margin_that_the_new_rows_break():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"age": rng.integers(18, 65, 600)})
+    table["worked"] = rng.integers(0, table["age"] - 17)
+    synthesizer = sgn(table, epochs=5)
+    synthesizer.adapt(table[:100].assign(worked=table["worked"][:100] + 18))
+    assert synthesizer.get_adaptation_summary().dropped_rules == ["worked + 18 <= age"]
+    rows = rows_of(synthesizer)
+    assert 0 <= (rows["age"] - rows["worked"]).min() < 10
+
+
 def test_a_mixed_share_that_is_given_is_used(synthesizer):
     def accuracy(share):
         synthesizer.mixed_share = share

@@ -10,6 +10,7 @@ from sdv_bitshift.table.fields.field import Column, Field
 from sdv_bitshift.table.formats.reading import naming_column
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.rules.links import Determines, Link
+from sdv_bitshift.table.rules.order import Order
 from sdv_bitshift.table.rules.rule import Rule
 
 
@@ -30,9 +31,13 @@ def widen(layout: Layout, table: pd.DataFrame) -> tuple[Layout, Floats]:
         broken = ~rule.holds(cells[rule.columns])
         return not broken.any() or layout.could_be_real([rule], broken)
 
+    def widened(rule: Rule) -> Rule:
+        """An order may outlast its margin."""
+        return replace(rule, margin=0.0) if isinstance(rule, Order) and not is_kept(rule) else rule
+
     rules = [
         _extended(rule, cells) if isinstance(rule, Link) else rule
-        for rule in filter(is_kept, layout.all_rules)
+        for rule in filter(is_kept, map(widened, layout.all_rules))
     ]
     links = [rule for rule in rules if isinstance(rule, Link)]
     implied = [rule for rule in layout.implied if any(_implies(link, rule) for link in links)]

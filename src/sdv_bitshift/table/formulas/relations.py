@@ -1,6 +1,6 @@
 """Ties and near formulas: which would shorten a column, and by how much."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -63,7 +63,8 @@ class RelationSearch:
             *candidates.products(column, banned, rows),
         ]
         general += filter(None, map(self._simplified, general[:]))
-        formulas = [*self._equalities(column, banned), *general]
+        others = set(candidates.columns) - banned
+        formulas = [*self._equalities(column, others, ~np.isin(cells, spikes), 2), *general]
         for group in [g for g in groups if general and candidates.is_promising(column, banned, g)]:
             formulas += [
                 *candidates.sums(column, banned, group),
@@ -90,7 +91,7 @@ class RelationSearch:
         ]
         formulas += [*filter(None, map(self._simplified, formulas)), *self._trends(column, banned)]
         named = {source for formula in formulas for source in formula.columns[:-1]}
-        formulas += [f for f in self._equalities(column, banned) if f.columns[0] in named]
+        formulas += self._equalities(column, named, ~np.isnan(cells), 0)
         near = [
             Relation(f, False, gain, spikes)
             for f in formulas
@@ -118,14 +119,16 @@ class RelationSearch:
         share = np.isfinite(self._residuals(formula)).mean()
         return near.gain + _PLAIN_BONUS * is_plain * float(share)
 
-    def _equalities(self, column: int, banned: set[int]) -> Iterator[Formula]:
-        candidates = self._candidates
-        is_equal = (self._cells == self._cells[column]).sum(axis=1) >= MIN_ROWS / 3
-        for other in candidates.columns:
-            if is_equal[other] and other not in banned:
-                yield candidates.finished(
-                    Formula.of(Term([column]), [Term([other])], np.ones(1), 0)
-                )
+    def _equalities(
+        self, column: int, others: Collection[int], rows: Flags, multiple: float
+    ) -> Iterator[Formula]:
+        """With the columns that equal it in some rows, and in this ``multiple`` of chance."""
+        cells = np.where(rows, self._cells[column], np.nan)
+        found, by_chance = ((self._cells == own).sum(axis=1) for own in (cells, np.roll(cells, 1)))
+        is_often = found >= np.maximum(MIN_ROWS / 3, multiple * by_chance)
+        for other in (c for c in self._candidates.columns if is_often[c] and c in others):
+            formula = Formula.of(Term([column]), [Term([other])], np.ones(1), 0)
+            yield self._candidates.finished(formula)
 
     def _trends(self, column: int, banned: set[int]) -> Iterator[Formula]:
         evidence, candidates = self._evidence, self._candidates

@@ -12,7 +12,7 @@ from sdv_bitshift.table.rules.rule import Bounds, Rule, unless_missing
 
 _SCREENING_ROWS = 1_000
 """Enough to rule out nearly every pair of columns before all rows are read."""
-_SLACK = 1e-6
+_SLACK = 1e-5
 """Of a margin, for the rounding of floats."""
 _MARGIN_IDENTITIES = 2 * MIN_IDENTITIES
 """Where so many stop at one distance, and none is nearer, that is no tail but a limit."""
@@ -31,7 +31,7 @@ class Order(Rule, kind="order rule"):
         return ~(cells[0] + self.margin * (1 - _SLACK) > cells[1])
 
     def describe(self, names: list[str]) -> str:
-        return names[0] + f" + {self.margin:.10g}" * bool(self.margin) + f" <= {names[1]}"
+        return names[0] + f" + {self.margin:.6g}" * bool(self.margin) + f" <= {names[1]}"
 
     def allowed(self, cells: Floats, index: int) -> Bounds:
         other = cells[1 - index] + (self.margin if index else -self.margin)
@@ -65,9 +65,9 @@ def find_orders(evidence: Evidence, columns: list[int]) -> list[Order]:
 
 def _find_margin(evidence: Evidence, columns: list[int]) -> float:
     """Such as the 18 years before anybody's first job."""
-    distances = np.diff(evidence.cells(columns), axis=0)[0].round(9)
+    distances = np.diff(evidence.cells(columns), axis=0)[0]
     least = float(np.nanmin(distances))
-    n_holders = evidence.identities.count((distances == least) * 1)[-1]
+    n_holders = evidence.identities.count(np.isclose(distances, least, _SLACK, 0) * 1)[-1]
     return max(least, 0.0) if n_holders >= _MARGIN_IDENTITIES else 0.0
 
 
