@@ -19,7 +19,7 @@ from sdv_bitshift.table.rules.terms import Term
 _FEW_AND_MANY_ROWS, _LEAST_NEAR_GAINS = (2_000, 5_000), (0.3, 0.7)
 """Nats a row. With many rows, the network learns what does not halve the scatter just as well."""
 _PLAIN_BONUS = 0.15
-"""Nats a row. A plain difference keeps its edges and spikes, and the network adds the rest."""
+"""Nats a row. A plain difference or ratio keeps edges and spikes, and the network adds the rest."""
 _LOST_ROUNDNESS = 0.15
 """Enough that, of two columns which could follow each other, the rounder one is drawn."""
 _LEAST_TIE_GAIN = 0.03
@@ -115,7 +115,9 @@ class RelationSearch:
 
     def _worth(self, near: Relation) -> float:
         formula = near.formula
-        is_plain = formula.title == "sum" and len(formula.terms) == 1
+        term = formula.terms[0]
+        is_plain = [*formula.factors] == [1] and not term.powers and len(term.columns) == 1
+        is_plain &= term.function == formula.target.function
         share = np.isfinite(self._residuals(formula)).mean()
         return near.gain + _PLAIN_BONUS * is_plain * float(share)
 
