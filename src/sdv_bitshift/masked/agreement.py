@@ -11,6 +11,7 @@ from sdv_bitshift.arrays import Features, Flags, Ints
 from sdv_bitshift.masked.corrections import PairFactors
 from sdv_bitshift.masked.teacher_forcing import Prediction
 from sdv_bitshift.table.counts import MIN_IDENTITIES
+from sdv_bitshift.table.formats.format import LabelFormat
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.raking import class_factors
 
@@ -60,11 +61,13 @@ class Agreements:
 
 
 def _class_values(layout: Layout, column: int) -> np.ndarray:
-    """The value of each class that has only one, as the user writes it. Others have None."""
+    """The value of each class that has only one: a label, or a cell. Others have None."""
     codec, numbers = layout.codecs[column], layout.numbers.get(column)
     cells = numbers.points if numbers else layout.categories[column].values
     sizes = np.bincount(numbers.class_of_piece if numbers else codec.classes(cells))
-    cells = cells[sizes[codec.classes(cells)] == 1]
+    cells = cells[(sizes[codec.classes(cells)] == 1) & ~np.isnan(cells)]
     values = np.full(len(codec.class_shares), None, dtype=object)
-    values[codec.classes(cells)] = layout.columns[column].format.write(cells).to_numpy(object)
+    format_ = layout.columns[column].format
+    is_label = isinstance(format_, LabelFormat)
+    values[codec.classes(cells)] = format_.write(cells).to_numpy(object) if is_label else cells
     return values
