@@ -27,6 +27,11 @@ def faked(function, locale="de_DE", n_rows=N):
     return pd.Series([getattr(faker.unique, function)() for _ in range(n_rows)])
 
 
+def plate(number):
+    digits = f"{number:06}"
+    return "N" + digits[:4] + (digits[4:] if number % 2 else "".join(RNG.choice([*"ABKLMPRT"], 2)))
+
+
 def rows_of(table, metadata=None, n_rows=1_000, **options):
     metadata = metadata or detect_metadata({"t": table}, verbose=False)
     synthesizer = fitted(table, metadata, **({"epochs": 1} | options))
@@ -41,6 +46,7 @@ def rows_of(table, metadata=None, n_rows=1_000, **options):
         (pd.Series(range(N)).map("{:06}".format), r"00\d{4}"),
         (NUMBERS.map("KX-{:06}".format).astype("string"), r"KX-\d{6}"),
         (NUMBERS.map(lambda n: f"{['INV', 'CRN'][n % 2]}/{n:06}/A"), r"(INV|CRN)/\d{6}/A"),
+        (NUMBERS.map(plate), r"N\d{4}(\d\d|[A-Z]{2})"),
         (faked("uuid4"), r"[\da-f]{8}-[\da-f]{4}-4[\da-f]{3}-[89ab][\da-f]{3}-[\da-f]{12}"),
         (faked("uuid4").map(uuid.UUID), r"[-\da-f]{36}"),
         (NUMBERS.map(lambda n: RNG.bytes(8)), "b.*"),

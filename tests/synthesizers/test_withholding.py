@@ -152,3 +152,21 @@ def test_constraints_and_transformers_store_nothing_rare(encoder, learn_rules):
     known = table[["age", "cap", "joined", "left", "job", "active"]][:5].astype({"job": object})
     given = synthesizer.sample_remaining_columns(known)["t"]
     pd.testing.assert_frame_equal(given[[*known]].astype({"job": object}), known)
+
+
+def fleets(n_rows_of_rare):
+    """Two airlines whose aircraft fly often, and one whose aircraft hardly repeat."""
+    aircraft = np.append(np.arange(100).repeat(20), 100 + np.arange(n_rows_of_rare) // 2)
+    airline = np.where(aircraft < 100, np.array(["AA", "BB"])[aircraft % 2], "CC")
+    table = pd.DataFrame({"airline": airline, "aircraft": [f"N{n:03}" for n in aircraft]})
+    return table.astype(object).assign(delay=np.random.default_rng(0).random(len(table)))
+
+
+def test_a_link_does_not_erase_a_common_value_whose_partners_are_all_rare():
+    rows = fitted(fleets(300), steps=100).sample(4_000)["t"]
+    assert (rows["airline"] == "CC").mean() == pytest.approx(300 / 2_300, abs=0.02)
+
+
+def test_a_value_that_is_lost_with_its_combinations_is_reported():
+    with pytest.warns(WithheldWarning, match=r"'airline' loses 1 of its 3 classes \(20 rows"):
+        fitted(fleets(20), steps=1)

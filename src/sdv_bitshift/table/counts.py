@@ -19,6 +19,7 @@ MIN_IDENTITIES = 5
 _THRESHOLD_SPREAD = 4
 """Each value's own threshold is drawn from this many counts, 5 to 8. A fixed one would tell
 whoever knows of four holders whether the fifth is in the table."""
+USUAL_THRESHOLD = MIN_IDENTITIES + _THRESHOLD_SPREAD // 2
 MIN_TABLE_IDENTITIES = 2 * MIN_IDENTITIES
 """With fewer, not even two values of a column could be kept."""
 MIN_SHARED = 2
@@ -166,8 +167,7 @@ class RealRows:
 
     def least_holders(self, columns: list[int]) -> int:
         """About how many identities a combination of these columns needs to be stored."""
-        is_public = self.public.issuperset(columns)
-        return MIN_SHARED if is_public else MIN_IDENTITIES + _THRESHOLD_SPREAD // 2
+        return MIN_SHARED if self.public.issuperset(columns) else USUAL_THRESHOLD
 
     def select(self, rows: Ints) -> Self:
         identities = self.identities.select(rows)

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from sdv_bitshift.arrays import Ints
-from sdv_bitshift.table.codes import find_indices, join, join_all, sorted_codes
+from sdv_bitshift.table.codes import find_indices, join, sorted_codes
 from sdv_bitshift.table.context import Context
 from sdv_bitshift.table.counts import RealRows, Tally
 from sdv_bitshift.table.deriving import Deriver
@@ -24,7 +24,7 @@ from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.reading import read_table
 from sdv_bitshift.table.rules.discovery import Findings, discover
 from sdv_bitshift.table.rules.links import Link, combination_weights
-from sdv_bitshift.table.withholding import Withheld, reassign
+from sdv_bitshift.table.withholding import merged, reassign, withheld_by_links
 
 _CONTEXT_BINS, _CONTEXT_SPIKE_SHARE = 24, 0.1
 """A column that is never drawn needs classes only for its ramps and its absent pairs. A code for
@@ -42,7 +42,7 @@ def learn_layout(
     """``ignored_rules=None`` looks for no links or rules at all."""
     formats, real, withheld = read_table(table, specs, owners, public, rng)
     layout, real = lay_out(list(table.columns), formats, real, Context(), ignored_rules, rng)
-    return replace(layout, withheld=withheld + layout.withheld), real
+    return replace(layout, withheld=merged(withheld + layout.withheld)), real
 
 
 def lay_out(
@@ -54,7 +54,7 @@ def lay_out(
     rng: np.random.Generator,
 ) -> tuple[Layout, RealRows]:
     """``learn_layout`` for columns that are read already."""
-    found, withheld = Findings(), []
+    found = Findings()
     if ignored_rules is not None:
         found = discover(names, formats, real, context, ignored_rules, rng)
     identities, is_number = real.identities, [c in real.quantities for c in range(len(names))]
@@ -101,10 +101,7 @@ def lay_out(
         tallies.append(Tally.of(indices + 1, np.arange(-1.0, indices.max() + 1), identities, rng))
         codec = _link_codec(link, tallies[-1], columns, codecs)
         fields.append(Combination(_pure(codec, link) if context.earlier else codec, link))
-        if n_rows := int((indices < 0).sum()):
-            lost = join_all([real.tallies[c].codes[indices < 0] for c in link.columns]).max() + 1
-            linked = [names[column] for column in link.columns]
-            withheld.append(Withheld(linked, int(lost), link.combinations.shape[1], n_rows))
+    withheld = withheld_by_links(found.links, names, real)
     layout = Layout(fields, found.rules, found.implied, len(real), withheld, context.columns)
     return layout, replace(real, tallies=tallies)
 

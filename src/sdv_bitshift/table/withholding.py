@@ -1,22 +1,26 @@
 """Keep the categories that few identities hold out of a model, and give their rows to others."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.saving.plain import Saved
-from sdv_bitshift.table.counts import MIN_IDENTITIES, Tally
+from sdv_bitshift.table.codes import join_all
+from sdv_bitshift.table.counts import MIN_IDENTITIES, RealRows, Tally
 from sdv_bitshift.table.draws import repeat_by
 from sdv_bitshift.table.formats.categories import Categories
 from sdv_bitshift.table.formats.dtypes import build_dtype, describe_dtype
 from sdv_bitshift.table.formats.format import Format, LabelFormat
+from sdv_bitshift.table.rules.links import Link
 
 _RECIPIENT_MULTIPLE = 4
 """The rarest kept categories take the withheld rows, and grow by at most a quarter."""
 _CANDIDATES, _COMPARED_COLUMNS = 16, 30
 """These bound the search for a similar row. More candidates would pile up on a few categories."""
+_COMPARED_ROWS, _LEAST_WEIGHT = 20_000, 0.02
 
 
 @dataclass(eq=False)
@@ -54,6 +58,38 @@ def withhold(name: str, format_: Format, tally: Tally) -> tuple[Format, Tally, W
     return LabelFormat(Categories(kept, describe_dtype(dtype))), tally, lost
 
 
+def withheld_by_links(
+    links: list[tuple[Link, Ints]], names: list[str], real: RealRows
+) -> list[Withheld]:
+    """The combinations of the rows at index -1, and the categories that only those have."""
+    withheld, of_columns = [], {}
+    for link, indices in links:
+        if not (is_lost := indices < 0).any():
+            continue
+        n_lost = int(join_all([real.tallies[c].codes[is_lost] for c in link.columns]).max()) + 1
+        linked, n_kept = [names[c] for c in link.columns], link.combinations.shape[1]
+        withheld.append(Withheld(linked, n_lost, n_kept, int(is_lost.sum())))
+        for column in set(link.columns) - real.quantities:
+            tally = real.tallies[column]
+            is_value = tally.storable & ~np.isnan(tally.values)
+            is_kept = np.bincount(tally.codes[~is_lost], minlength=len(tally.values)) > 0
+            if (is_erased := is_value & ~is_kept).any():
+                counts = is_erased.sum(), (is_value & is_kept).sum(), tally.rows[is_erased].sum()
+                of_columns[column] = Withheld([names[column]], *map(int, counts))
+    return [*of_columns.values(), *withheld]
+
+
+def merged(withheld: list[Withheld]) -> list[Withheld]:
+    """One entry for each column that lost values in several steps."""
+    entries: dict[tuple[str, ...], Withheld] = {}
+    for lost in withheld:
+        before = entries.get(tuple(lost.names), Withheld(lost.names, 0, 0, 0))
+        entries[tuple(lost.names)] = replace(
+            lost, n_values=before.n_values + lost.n_values, n_rows=before.n_rows + lost.n_rows
+        )
+    return list(entries.values())
+
+
 def reassign(tally: Tally, others: list[tuple[Tally, bool]], rng: np.random.Generator) -> Tally:
     """A tally of only the storable values. ``others`` say of each column whether it is a number."""
     if tally.storable.all():
@@ -77,12 +113,22 @@ def find_donors(tally: Tally, others: list[tuple[Tally, bool]], rng: np.random.G
     drawn = repeat_by(np.ones(len(pool)), _CANDIDATES * len(lost), rng)
     candidates = pool[drawn].reshape(_CANDIDATES, -1)
     distances = np.zeros(candidates.shape, dtype=np.float32)
+    kept = rng.permutation(np.flatnonzero(tally.storable[tally.codes]))[:_COMPARED_ROWS]
+    ordered = kept[np.argsort(tally.codes[kept], kind="stable")]
+    is_twin = np.diff(tally.codes[ordered]) == 0
     for other, is_number in others[:_COMPARED_COLUMNS]:
-        theirs, own = other.codes[candidates], other.codes[lost]
-        distances += (
-            np.abs(_ranks(other)[theirs] - _ranks(other)[own]) if is_number else theirs != own
-        )
+        apart = partial(_distances, other, is_number=is_number)
+        # A column counts as far as rows with one value are nearer in it than any two rows are.
+        of_twins = apart(ordered[:-1][is_twin], ordered[1:][is_twin]).sum() + 1
+        of_any = apart(kept[:-1][is_twin], kept[1:][is_twin]).sum() + 1
+        distances += max(np.log(of_any / of_twins), _LEAST_WEIGHT) * apart(candidates, lost)
     return candidates[distances.argmin(axis=0), np.arange(len(lost))]
+
+
+def _distances(tally: Tally, first: Ints, second: Ints, *, is_number: bool) -> Floats:
+    """Between rows, from 0 to 1."""
+    first, second = tally.codes[first], tally.codes[second]
+    return np.abs(_ranks(tally)[first] - _ranks(tally)[second]) if is_number else first != second
 
 
 def _recipients(tally: Tally, n_lost: int) -> Flags:

@@ -5,9 +5,9 @@ from itertools import combinations
 
 import numpy as np
 
-from sdv_bitshift.arrays import Floats, Ints
+from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.table.codes import join, join_all
-from sdv_bitshift.table.counts import MIN_SHARED
+from sdv_bitshift.table.counts import MIN_IDENTITIES, MIN_SHARED
 from sdv_bitshift.table.fields.codec import MAX_CLASSES
 from sdv_bitshift.table.rules.evidence import Evidence
 from sdv_bitshift.table.rules.links import determines
@@ -20,6 +20,8 @@ _LONELY_IN_MINORITY = 0.2
 _LONELY_IN_CHECK = 0.002
 _WITHHELD = 0.12
 """Withholding more of the rows' combinations distorts more than leaving them to the network."""
+_ERASED, _COMMON_HOLDERS = 0.02, 2 * MIN_IDENTITIES
+"""The most rows whose value, though it is common, may be in no stored combination."""
 
 _MIN_SHUFFLE_GROWTH = 2.0
 """Unrelated columns must form at least this many times as many combinations as linked ones."""
@@ -39,8 +41,12 @@ class _Group:
     codes: Ints
     size: int
     lonely_rows: Ints
-    withheld: float
-    """The share of the rows whose combination could not be stored."""
+    is_withheld: Flags
+    """The rows whose combination could not be stored."""
+
+    @property
+    def withheld(self) -> float:
+        return float(self.is_withheld.mean())
 
     @property
     def lonely(self) -> float:
@@ -177,7 +183,10 @@ class LinkSearch:
         grown = self._group([*group.columns, column], join(group.codes, single.codes))
         coarse, fine = sorted((group, single), key=lambda part: part.size)
         repeats = grown.lonely <= _LONELY and grown.withheld <= _WITHHELD
-        if not all(self._spares_minority(grown, self._singles[c]) for c in grown.columns):
+        members = (self._singles[c] for c in grown.columns)
+        if not all(
+            self._spares_minority(grown, m) and self._keeps_values(grown, m) for m in members
+        ):
             return None
         if (
             grown.size <= fine.size + self._evidence.handful
@@ -200,6 +209,13 @@ class LinkSearch:
         limit = _LONELY_IN_MINORITY if is_measured or member.size == 2 else _LONELY_WHEN_DETERMINED
         return bool(n_lost <= limit * (tally.rows.sum() - tally.rows.max()))
 
+    def _keeps_values(self, group: _Group, member: _Group) -> bool:
+        """Whether the member's common values would survive, as an airline of rare aircraft."""
+        tally = self._evidence.tallies[member.columns[0]]
+        is_erased = np.bincount(member.codes, ~group.is_withheld, len(tally.rows)) == 0
+        n_rows = tally.rows[is_erased & (tally.identities >= _COMMON_HOLDERS)].sum()
+        return bool(n_rows <= _ERASED * len(member.codes))
+
     def _fits_chain(self, columns: list[int]) -> bool:
         shared = self._covered.intersection(columns)
         return not shared or any(shared <= set(group) for group in self._drawn)
@@ -211,6 +227,6 @@ class LinkSearch:
 
     def _group(self, columns: list[int], codes: Ints) -> _Group:
         identities = self._evidence.identities.count(codes)
-        withheld = float((identities < self._evidence.least_holders(columns))[codes].mean())
+        is_withheld = (identities < self._evidence.least_holders(columns))[codes]
         lonely_rows = np.flatnonzero((identities < MIN_SHARED)[codes])
-        return _Group(columns, codes, int((identities > 0).sum()), lonely_rows, withheld)
+        return _Group(columns, codes, int((identities > 0).sum()), lonely_rows, is_withheld)

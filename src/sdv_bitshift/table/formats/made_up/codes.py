@@ -20,6 +20,9 @@ _NEARLY_ALL = 0.95  # Leaves room for typos and stray values.
 _SPARSE = 1e-4  # A made-up number in a range that is this empty is hardly ever a real one.
 _CROWDED = 0.02  # Here so many made-up numbers would be real that a digit more is better.
 _MAX_SHUFFLED = 2**40  # Room for any sample. Characters beyond it are drawn freely.
+_CHARACTER_KINDS = str.maketrans(
+    string.digits + string.ascii_letters, "9" * 10 + "a" * 26 + "A" * 26
+)
 _ALPHABETS = (
     string.digits,
     "abcdef",
@@ -98,9 +101,9 @@ class PatternMaker(Maker, kind="pattern maker"):
         prefixes = Counter(match[0] for text in examples if (match := _PREFIX.match(text)))
         least = max(MIN_IDENTITIES, len(examples) / _MAX_FRAMES)
         groups = defaultdict(list)
-        for text in examples:
+        for text, shape in zip(examples, _shapes(examples), strict=True):
             prefix = match[0] if (match := _PREFIX.match(text)) else ""
-            groups[re.sub(r"[^\W_]", "x", text), prefix * (prefixes[prefix] >= least)].append(text)
+            groups[shape, prefix * (prefixes[prefix] >= least)].append(text)
         common = {
             key: texts for key, texts in sorted(groups.items()) if len(texts) >= MIN_IDENTITIES
         }
@@ -126,6 +129,15 @@ class PatternMaker(Maker, kind="pattern maker"):
             rows, pattern = chosen == place, self.patterns[place]
             texts[rows] = _fill(pattern, draw.shuffle(int(capacities[place]))[rows], draw.rng)
         return texts
+
+
+def _shapes(examples: Values) -> list[str]:
+    """Digits and letters have places of their own, as on number plates, unless they mix freely."""
+    fine = [text.translate(_CHARACTER_KINDS) for text in examples]
+    counts = (count for _, count in Counter(fine).most_common(_MAX_FRAMES))
+    if sum(count for count in counts if count >= 2 * MIN_IDENTITIES) >= _NEARLY_ALL * len(fine):
+        return fine
+    return [re.sub(r"[^\W_]", "x", text) for text in examples]
 
 
 def _plain_pattern(type_: str | None, limit: float) -> list[str]:

@@ -11,7 +11,7 @@ import pandas as pd
 from babel import Locale
 
 from sdv_bitshift.arrays import Ints
-from sdv_bitshift.table.counts import MIN_IDENTITIES
+from sdv_bitshift.table.counts import MIN_IDENTITIES, USUAL_THRESHOLD
 from sdv_bitshift.table.formats.made_up.phrases import WORD
 from sdv_bitshift.table.formats.reading import read_quantities
 from sdv_bitshift.table.formats.texts import Values, distinct, spread
@@ -22,8 +22,8 @@ MIN_OWNERS = 20
 """A handful of values are branches, devices or labels, and not people."""
 
 _SCREENED_VALUES = 200  # Gives a share to within a few points.
-_MIN_RARE_ROWS = {"code": 0.5}  # Flights and products have long tails too.
-_MIN_RARE_ROWS_OF_WORDS = 0.25  # Even in a large table, this many surnames are rare.
+_MIN_RARE_ROWS = 0.25  # Even in a large table, this many surnames are rare.
+_MIN_WITHHELD_CODES = 0.5  # Products have long tails too. With more, kept codes would double.
 _MAX_NAME_LETTERS = 20  # A longer word is a sentence in a script without spaces.
 _NAME_LOCALES = (
     "en_US en_IN de_DE fr_FR es_ES it_IT pt_BR nl_NL sv_SE no_NO fi_FI pl_PL cs_CZ hu_HU tr_TR "
@@ -156,6 +156,10 @@ def recognise(column: pd.Series, count: Callable[[Ints], Ints] = np.bincount) ->
         return None
     kind = find_kind(values)
     is_personal = kind in PERSONAL_KINDS
-    rare_share = rows[count(codes + 1)[1:] < MIN_IDENTITIES].sum() / rows.sum()
-    is_rare = is_many and rare_share > _MIN_RARE_ROWS.get(kind, _MIN_RARE_ROWS_OF_WORDS)
+    least, share = (
+        (USUAL_THRESHOLD, _MIN_WITHHELD_CODES)
+        if kind == "code"
+        else (MIN_IDENTITIES, _MIN_RARE_ROWS)
+    )
+    is_rare = is_many and rows[count(codes + 1)[1:] < least].sum() > share * rows.sum()
     return kind if (is_personal or is_rare) and not read_quantities(column, "categorical") else None
