@@ -22,7 +22,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.tree import DecisionTreeClassifier
 
 from sdv_bitshift import SGNSynthesizer
-from sdv_bitshift.adaptation import domain, movement, reweighting
+from sdv_bitshift.adaptation import learning, movement, reweighting
 
 N_ROWS, N_FEW = 5_000, 100
 
@@ -173,7 +173,7 @@ METHODS = {
     "only-mixes": partial(sgn, mixed_share=1),
     "no-reweighting": without(reweighting, "_MAX_COLUMNS", 0),
     "no-moving": without(movement.Movement, "changes", lambda _, levels: np.zeros_like(levels)),
-    "no-relabelling": without(domain.Adaptation, "_learn_relabelling", lambda *_: None),
+    "no-relabelling": without(learning.Adapter, "_learn_relabelling", lambda *_: None),
     "paper": partial(paper, eta=0.75),
     **{f"paper{eta}": partial(paper, eta=eta) for eta in (0, 0.5, 0.9, 0.99)},
     "TVAE": partial(peer, TVAESynthesizer),

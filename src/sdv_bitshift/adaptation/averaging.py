@@ -52,17 +52,12 @@ class AveragedCorrection:
         sizes, vectors = np.linalg.eigh(np.exp(-distances / self._width))
         leading = np.argsort(-sizes)[: min(_MAX_COMPONENTS, len(features) // _ROWS_PER_COMPONENT)]
         self._components = vectors[:, leading] / np.sqrt(sizes[leading].clip(min=1e-6))
+        correct = partial(fit_correction, predictions, self._extended(features), targets)
         fits = [
             found
             for trust in np.eye(len(predictions))
             for found in _fits(
-                partial(
-                    fit_correction,
-                    predictions,
-                    self._extended(features),
-                    targets,
-                    prior_trust=trust,
-                ),
+                partial(correct, prior_trust=trust),
                 features,
                 len(leading),
                 is_moved,

@@ -7,7 +7,7 @@ row would be, and counts only if it then does. The model's importance sampler le
 import numpy as np
 
 from sdv_bitshift.adaptation.domain import Adaptation
-from sdv_bitshift.arrays import Flags, Floats
+from sdv_bitshift.arrays import Floats
 from sdv_bitshift.sampling.ranges import Marginal, Range, Ranges, are_in_ranges
 from sdv_bitshift.table.draws import repeat_by
 
@@ -29,8 +29,9 @@ class Steering:
             self._mixed *= ranges[label].contains(space.classes)
         self._mixing_yield = self._mix(_PROBING_ROWS).shape[1] / _PROBING_ROWS
         self._asked, carrying_yield = dict[int, Range](), 0.0
-        if (source := domain.typical).size:
-            carried, is_hit = self._carry(source)
+        if (source := domain.typical[0]).size:
+            carried, valid = domain.finished
+            is_hit = valid & are_in_ranges(carried, ranges)
             # Half a row stands for those that are too rare to turn up.
             carrying_yield = max(float(is_hit.sum()), 0.5) / len(is_hit)
             sources = {c: self._source_range(c, source[c], carried[c]) for c in ranges}
@@ -55,7 +56,8 @@ class Steering:
         if not (n_rows and self._mixed.any()):
             return domain.rows[:, :0]
         cells = domain.mixer.mix(domain.pick_rows(repeat_by(self._mixed, n_rows, rng), rng), rng)
-        return cells[:, self._settle(cells)]
+        valid = domain.acceptance.settle(cells, (), insist=False)
+        return cells[:, valid & are_in_ranges(cells, self._ranges)]
 
     def _draw_carried(self, n_rows: int) -> Floats:
         domain = self._domain
@@ -70,16 +72,9 @@ class Steering:
         return cells[: len(domain.rows), valid]
 
     def _weigh(self, source: Floats) -> tuple[Floats, Floats]:
-        cells, is_hit = self._carry(source)
-        return cells, is_hit * self._domain.odds(source)
-
-    def _carry(self, source: Floats) -> tuple[Floats, Flags]:
-        self._domain.relabel(cells := self._domain.carry(source, self._rng), self._rng)
-        return cells, self._settle(cells)
-
-    def _settle(self, cells: Floats) -> Flags:
-        valid = self._domain.acceptance.settle(cells, (), insist=False)
-        return valid & are_in_ranges(cells, self._ranges)
+        domain = self._domain
+        cells, valid = domain.finish(domain.carry(source, self._rng), self._rng)
+        return cells, (valid & are_in_ranges(cells, self._ranges)) * domain.odds(source)
 
     def _source_range(self, column: int, before: Floats, after: Floats) -> Range | None:
         """What the source must have in a column for the row to meet its range. None is anything."""

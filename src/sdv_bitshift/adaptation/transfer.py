@@ -1,12 +1,14 @@
 """Source rows, carried over to the new domain: reweighted, moved, and given its new values."""
 
+from collections.abc import Callable
+
 import numpy as np
+import pandas as pd
 
 from sdv_bitshift.adaptation.movement import Movement
 from sdv_bitshift.adaptation.reweighting import reweigh
 from sdv_bitshift.adaptation.space import Space, label_means
 from sdv_bitshift.arrays import Flags, Floats, Ints
-from sdv_bitshift.table.codes import join_all
 from sdv_bitshift.table.counts import MIN_IDENTITIES
 from sdv_bitshift.table.draws import GroupedChoice, even_uniforms_within, repeat_by
 
@@ -53,22 +55,25 @@ class Transfer:
         """Rows of the pool with these labels, each as often as its weight says."""
         return self._space.pool[:, self._choice.draw(labels, even_uniforms_within(labels, rng))]
 
-    def odds(self, cells: Floats, shares: Floats, free: Floats) -> Floats:
-        """How much likelier each source row is here, where the labels have these ``shares``.
+    def odds(self, shares: Floats, free: Floats) -> Callable[[Floats], Floats]:
+        """Gives how much likelier each source row is here, where labels have these ``shares``.
 
         ``free`` are many more source rows, since the pool's own shares are partly chance.
         """
         space, n_pool = self._space, len(self._weights)
-        rows = np.hstack([space.pool, free, cells])
-        labels = space.labels(rows).clip(min=0)
-        keys = join_all([labels, *(space.states(c, rows[c]) for c in self.reweighted)])
-        n_seen, n_keys = n_pool + free.shape[1], keys.max() + 1
-        here = np.bincount(keys[:n_pool], self._weights * shares[labels[:n_pool]], n_keys)
+
+        def keys_of(cells: Floats) -> pd.MultiIndex:
+            states = (space.states(column, cells[column]) for column in self.reweighted)
+            return pd.MultiIndex.from_arrays([space.labels(cells).clip(min=0), *states])
+
+        rows = np.hstack([space.pool, free])
+        labels, (codes, keys) = space.labels(rows).clip(min=0), keys_of(rows).factorize()
+        here = np.bincount(codes[:n_pool], self._weights * shares[labels[:n_pool]], len(keys))
         # The pool has rows for every label, but not in its share.
-        counts = np.bincount(labels[n_pool:n_seen], minlength=len(shares)).clip(min=0.5)
-        per_row = counts / np.bincount(labels[:n_seen], minlength=len(shares)).clip(min=1)
-        there = np.bincount(keys[:n_seen], per_row[labels[:n_seen]], n_keys)
-        return (here / (there + 1e-300))[keys[n_seen:]]
+        counts = np.bincount(labels[n_pool:], minlength=len(shares)).clip(min=0.5)
+        per_row = counts / np.bincount(labels, minlength=len(shares)).clip(min=1)
+        ratios = np.append(here / np.bincount(codes, per_row[labels]), 0)
+        return lambda cells: ratios[keys.get_indexer(keys_of(cells))]
 
     def move(self, cells: Floats) -> Floats:
         return self._space.shifted(cells, self.movement.changes(self._space.levels(cells)))

@@ -91,12 +91,12 @@ class ImportanceSampler:
         groups = join_all([np.zeros(n_rows, dtype=np.int64), *codes])
         cells = np.empty((len(self.conditionals.plan.layout.fields), n_rows))
         valid = np.empty(n_rows, dtype=bool)
-        for all_rows, (tilts, ranges_first, per_row, *_) in self._parts(given, groups):
-            n_parts = int(len(all_rows) * per_row) // _MAX_HELD_ROWS + 1
+        for all_rows, steering in self._parts(given, groups):
+            n_parts = int(len(all_rows) * steering.per_row) // _MAX_HELD_ROWS + 1
             for rows in np.array_split(all_rows, n_parts):
-                repeated = np.resize(rows, max(int(per_row * len(rows)), MIN_RETRY_ROWS))
-                candidates = self._candidates(given, repeated, tilts)
-                logs = candidates.weigh(ranges_first=ranges_first)
+                repeated = np.resize(rows, max(int(steering.per_row * len(rows)), MIN_RETRY_ROWS))
+                candidates = self._candidates(given, repeated, steering.tilts)
+                logs = candidates.weigh(ranges_first=steering.ranges_first)
                 if groups[rows[0]] == groups[rows[-1]]:
                     logs = balance(logs, candidates.bins(), len(rows))
                 priorities = logs + self.rng.exponential(size=len(repeated))

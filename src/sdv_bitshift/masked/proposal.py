@@ -165,19 +165,20 @@ class Proposal:
         self._rows.solve_ahead(list(given), np.arange(len(self.valid)))
         self._reveal(list(given))
 
-    def _factors(self, field: int, rows: Ints, known: set[int]) -> Features:
-        partners = known.intersection(self._corrections.partners(field))
-        return self._corrections.factors(field, {f: self.classes(f)[rows] for f in partners})
+    def _factors(self, field: int, rows: Ints, known: set[int]) -> tuple[Features, Ints]:
+        """With each row's index among them: rows that agree in the field's partners share one."""
+        partners = sorted(known.intersection(self._corrections.partners(field)))
+        keys = join_all([rows * 0, *(self.classes(other)[rows] + 1 for other in partners)])
+        examples = np.empty(keys.max() + 1, dtype=np.int64)
+        examples[keys] = rows
+        classes = {other: self.classes(other)[examples] for other in partners}
+        return self._corrections.factors(field, classes), keys
 
     def _draw(self, field: int, rows: Ints, distributions: Distributions) -> None:
         codec, categories = self._layout.codecs[field], self._layout.categories.get(field)
         uniforms = even_uniforms(len(rows), self._rng)
-        # Rows that agree in the classes of the field's partners share their factors.
-        partners = self.known.intersection(self._corrections.partners(field))
-        keys = join_all([rows * 0, *(self.classes(other)[rows] + 1 for other in sorted(partners))])
-        examples = np.empty(keys.max() + 1, dtype=np.int64)
-        examples[keys] = rows
-        factors = self._factors(field, examples, self.known) * self._tilts.get(field, np.float32(1))
+        factors, keys = self._factors(field, rows, self.known)
+        factors = factors * self._tilts.get(field, np.float32(1))
         classes, positions = self._conditionals.draw(
             distributions, field, uniforms, factors, keys, float(self._corrections.powers[field])
         )

@@ -211,7 +211,7 @@ class Candidates(Proposal):
             conditionals.distributions(hidden[conditionals.hardware.tensor(rows)], field),
             field,
             codec.ranks_of(cells - step / 2, cells + step / 2),
-            self._factors(field, rows, known),
+            self._weights(field, rows, known, {}),
             float(self._corrections.powers[field]),
         )
         beyond = np.abs(cells - cells.clip(codec.lows[0], codec.highs[-1])) / codec.spread
@@ -239,7 +239,8 @@ class Candidates(Proposal):
     def _weights(self, field: int, rows: Ints, known: set[int], ranges: Ranges) -> np.ndarray:
         """What the network's probabilities of the classes are multiplied by."""
         if not (combination := self._layout.combinations.get(field)):
-            return self._factors(field, rows, known)
+            factors, keys = self._factors(field, rows, known)
+            return factors[keys] if len(factors) > 1 else factors
         options = np.flatnonzero(combinations_within(combination.link, ranges))
         return combination.class_weights(self.cells, known, options) + 1e-12
 

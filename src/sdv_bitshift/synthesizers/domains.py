@@ -9,6 +9,7 @@ import pandas as pd
 from sdv.errors import InvalidDataError, SynthesizerInputError
 
 from sdv_bitshift.adaptation.domain import Adaptation
+from sdv_bitshift.adaptation.learning import Adapter
 from sdv_bitshift.adaptation.protection import are_rare, are_unknown
 from sdv_bitshift.arrays import Floats, Ints
 from sdv_bitshift.nn.device import Hardware
@@ -64,19 +65,10 @@ def learn_domain(
     kept, withheld = np.arange(cells.shape[1]), list[Withheld]()
     if table is not None and model.label in layout.categories and model.label not in public:
         kept, withheld = _without_rare_labels(model, cells, identities, by_cell or {}, rng)
-    adaptation = Adaptation(
-        model,
-        layout,
-        cells[:, kept],
-        identities.select(kept),
-        public,
-        by_cell and {cell: share for cell, share in by_cell.items() if share},
-        hardware,
-        rng,
-        as_published=options.recipe == "paper",
-        mixed_share=options.mixed_share,
-    )
-    withheld += adaptation.withheld
+    adapter = Adapter(model, layout, hardware, rng, options.recipe == "paper", options.mixed_share)
+    shown = by_cell and {cell: share for cell, share in by_cell.items() if share}
+    adaptation, replaced = adapter.adapt(cells[:, kept], identities.select(kept), public, shown)
+    withheld += replaced
     if withheld:
         _drop_levels(host, model.layout, layout, adaptation.rows)
     warn_of(withheld)

@@ -167,6 +167,6 @@ def _with_rounder(formula: Formula) -> list[Formula]:
 
 
 def _is_conversion(formula: Formula) -> bool:
-    """Of one column, and no part of a date."""
+    """Of one whole column, such as another unit or a decimal year."""
     is_single = len(formula.columns) == len(formula.terms) + 1 == 2
     return is_single and formula.terms[0].function in ("", "log", "log1p", "decimal_year")
