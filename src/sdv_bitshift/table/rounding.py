@@ -1,4 +1,4 @@
-"""The simplest number that will do, and significant digits."""
+"""The simplest number that will do, significant digits, and single precision."""
 
 import math
 
@@ -12,6 +12,8 @@ _LEAST_LARGER = 6
 """Each has a decimal less by chance one time in ten."""
 _MAX_PLACES = 22
 """Higher powers of ten are not exact in a float."""
+_PARSING_ERROR = 1e-12
+"""Relative. A CSV file may change a float32's last digits."""
 
 
 def roundest(low: float, high: float) -> float:
@@ -58,3 +60,15 @@ def significant_digits(values: Floats) -> int | None:
             is_larger = sizes >= 10 ** np.ceil(np.log10(full.min(initial=np.inf)))
             return digits if is_larger.sum() >= _LEAST_LARGER else None
     return None
+
+
+def are_single(values: Floats) -> bool:
+    """Whether a float32 holds each, with so wide a margin that no sampled value overflows."""
+    is_small = not (np.abs(values) > 1e30).any()
+    return is_small and np.allclose(values.astype(np.float32), values, _PARSING_ERROR, 0)
+
+
+def to_single(values: Floats, spelled: Floats) -> Floats:
+    """The nearest float32 of each, but as it is ``spelled`` where a file has changed its end."""
+    singles = values.astype(np.float32).astype(np.float64)
+    return np.where(np.isclose(singles, spelled, _PARSING_ERROR, 0), spelled, singles)

@@ -4,6 +4,7 @@ import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats
 from sdv_bitshift.table.counts import MIN_IDENTITIES
+from sdv_bitshift.table.rounding import are_single
 
 _MAX_SEARCH_VALUES = 5_000
 _MIN_EVIDENCE = 8.0
@@ -16,6 +17,8 @@ _TOLERANCE = 1e-4
 """Of a step, for the rounding of floats."""
 _RELATIVE_TOLERANCE = 1e-9
 """Of a value. Where a column spans many magnitudes, its small values are not the site 0."""
+_SINGLE_ERROR = 1e-7
+"""Relative, of a float32. A grid that is hardly coarser shows only a value's magnitude."""
 
 
 def round_units(measure: str | None) -> list[float]:
@@ -29,17 +32,18 @@ def round_units(measure: str | None) -> list[float]:
 def finest_step(values: Floats, units: list[float]) -> float:
     """The largest unit of which every value is a multiple, or 0."""
     size = np.abs(values).max()
+    # That of arithmetic, or of a float32, which holds 0.1 as 0.100000001.
+    noise = size * (_SINGLE_ERROR if are_single(values) else 1e-12)
     for unit in units[::-1]:
         parts = (values[:100], values) if 1e-13 * size < unit <= size else ()
-        if parts and all(_are_multiples(p, unit, size) for p in parts):
+        if parts and all(_are_multiples(p, unit, noise) for p in parts):
             return unit
     return 0.0
 
 
-def _are_multiples(values: Floats, unit: float, size: float) -> bool:
-    """But for the noise that arithmetic on numbers of this ``size`` leaves."""
+def _are_multiples(values: Floats, unit: float, noise: float) -> bool:
     multiples = (values / unit).round()
-    is_near = np.abs(values - multiples * unit).max() <= min(1e-12 * size, unit / 50)
+    is_near = np.abs(values - multiples * unit).max() <= min(noise, unit / 50)
     return bool(is_near and np.count_nonzero(multiples == 0) <= max(3, len(values) / 20))
 
 
@@ -50,7 +54,7 @@ def find_grids(values: Floats, identities: Floats, units: list[float]) -> Floats
     """
     stride = len(values) // _MAX_SEARCH_VALUES + 1
     finest = finest_step(values, units)
-    least = finest or _RELATIVE_TOLERANCE * np.median(np.abs(values))
+    least = finest or 10 * _SINGLE_ERROR * np.median(np.abs(values))
     candidates = [(u, 0.0) for u in units if least < u <= np.ptp(values) / 2]
     candidates = [c for c in candidates if not finest or is_on(np.array(c[0]), finest, 0)]
     for rank in (0.1, 0.4):

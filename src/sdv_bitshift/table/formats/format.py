@@ -12,11 +12,9 @@ from sdv_bitshift.arrays import Floats
 from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.table.formats.categories import Categories
 from sdv_bitshift.table.formats.dtypes import PlainDtype, build_dtype, describe_open_dtype
-from sdv_bitshift.table.rounding import round_to_digits, significant_digits
+from sdv_bitshift.table.rounding import are_single, round_to_digits, significant_digits, to_single
 
 LARGEST_EXACT_INTEGER = 2**53  # In a float64.
-_PARSING_ERROR = 1e-12
-"""Relative. A CSV file may change a float32's last digits, and common values keep those."""
 
 
 @dataclass(eq=False)
@@ -98,9 +96,11 @@ class NumberFormat(Format, kind="number format"):
                 origin = middle >> 40 << 40  # Coarse, so that it is nobody's value.
             return cls(dtype, 0, True, origin)
         decimals = _decimals(present) if rounding else None
-        is_single = rounding and decimals is None and _are_single(present)
-        digits = significant_digits(present.to_numpy(np.float64)) if rounding else None
-        return cls(dtype, decimals, False, is_single=is_single and not digits, digits=digits)
+        values = present.to_numpy(np.float64)
+        digits = significant_digits(values) if rounding else None
+        if is_single := rounding and decimals is None and not digits and are_single(values):
+            decimals = _decimals(present.astype(np.float32))
+        return cls(dtype, decimals, False, is_single=is_single, digits=digits)
 
     def read(self, column: pd.Series) -> Floats:
         if self.origin:
@@ -124,21 +124,17 @@ class NumberFormat(Format, kind="number format"):
         return pd.Series(pd.arrays.IntegerArray(integers.astype(np.int64), missing)).astype(dtype)
 
     def round(self, cells: Floats) -> Floats:
-        if self.is_single:
-            singles = cells.astype(np.float32).astype(np.float64)
-            return np.where(np.isclose(singles, cells, _PARSING_ERROR, 0), cells, singles)
-        cells = cells if self.digits is None else round_to_digits(cells, self.digits)
-        return cells if self.decimals is None else cells.round(self.decimals) + 0.0
+        rounded = cells if self.digits is None else round_to_digits(cells, self.digits)
+        rounded = rounded if self.decimals is None else rounded.round(self.decimals) + 0.0
+        return to_single(rounded, cells) if self.is_single else rounded
 
     def widen(self, column: pd.Series) -> Format:
         numbers, dtype = _as_numbers(column), build_dtype(self.dtype)
         cells, decimals = numbers.dropna().to_numpy(dtype=np.float64), self.decimals
-        if self.is_single:
-            return replace(self, is_single=_are_single(numbers.dropna()))
         # Arithmetic leaves noise in the last digits, which is no reason for more decimals.
         if not np.allclose(self.round(cells), cells, rtol=1e-12, atol=0):
-            if self.digits:
-                return replace(self, digits=None).widen(column)
+            if self.digits or self.is_single:
+                return replace(self, digits=None, is_single=False).widen(column)
             decimals = _decimals(numbers.dropna())
             decimals = decimals and max(decimals, self.decimals or 0)
         if dtype.kind not in "iu":
@@ -171,14 +167,6 @@ def _as_numbers(column: pd.Series) -> pd.Series:
 
 def _is_single_precision(dtype: np.dtype) -> bool:
     return dtype.kind == "f" and getattr(dtype, "subtype", dtype).itemsize <= 4
-
-
-def _are_single(present: pd.Series) -> bool:
-    """Only within float32's range by a wide margin, so that no sampled value overflows."""
-    values = present.to_numpy(dtype=np.float64)
-    if (np.abs(values) > 1e30).any():
-        return False
-    return np.allclose(values.astype(np.float32), values, _PARSING_ERROR, 0)
 
 
 def _decimals(present: pd.Series) -> int | None:
