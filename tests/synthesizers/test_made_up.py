@@ -184,3 +184,9 @@ def test_locales_are_taken_as_sdv_takes_them(locales, letters):
     synthesizer, rows = rows_of(BASE.assign(name=SECRETS["name"]), locales=locales)
     assert rows["name"].str.contains(letters).all()
     assert synthesizer.get_parameters()["locales"] == locales
+
+
+def test_notes_are_made_up_though_most_rows_have_a_default():
+    notes = faked("sentence").where(np.arange(N) % 5 == 0, "none")
+    _, rows = rows_of(BASE.assign(x=notes))
+    assert (rows["x"] == "none").mean() == pytest.approx(0.8, abs=0.03)

@@ -170,3 +170,10 @@ def test_a_link_does_not_erase_a_common_value_whose_partners_are_all_rare():
 def test_a_value_that_is_lost_with_its_combinations_is_reported():
     with pytest.warns(WithheldWarning, match=r"'airline' loses 1 of its 3 classes \(20 rows"):
         fitted(fleets(20), steps=1)
+
+
+def test_a_default_value_does_not_swallow_the_withheld_rows():
+    company = np.concatenate([np.zeros(1_700), 1 + np.arange(200) // 10, 100 + np.arange(100)])
+    table = pd.DataFrame({"company": company.astype(int).astype(str), "x": np.arange(2_000) % 97})
+    rows = fitted(table, steps=20).sample(5_000)["t"]
+    assert (rows["company"] == "0").mean() == pytest.approx(0.85, abs=0.015)

@@ -89,22 +89,29 @@ class PartialRows:
         return found
 
     def solve(self, equation: Rule, column: int, rows: Ints) -> Floats:
-        layout, own = self._layout, self.of(equation.columns, rows)
-        cells = equation.solve(own, equation.columns.index(column))
+        layout, own, index = (
+            self._layout,
+            self.of(equation.columns, rows),
+            equation.columns.index(column),
+        )
+        cells = equation.solve(own, index)
+        if not (codec := layout.numbers.get(column)):
+            return layout.round(column, cells)
         derived = layout.derived.get(equation.columns[0])
-        if derived and derived.column == column and column in layout.numbers:
-            numbers, uniforms = layout.numbers[column], self._rng.random(len(rows))
-            cells = numbers.redraw(cells, derived.reach(own[0], cells), uniforms)
-            # Halves would all round to even, and sums of floats would just miss the common values.
-            nudged = cells + (uniforms - 0.5) * _NUDGE * numbers.resolution
-            rounded, nearest = layout.round(column, nudged), numbers.snap(cells)
-            cells = np.where(np.isclose(nearest, cells, rtol=1e-12, atol=0), nearest, cells)
-            cells = np.where(rounded == nudged, cells, rounded)
-        elif (codec := layout.numbers.get(column)) and not codec.grids[0, 0]:
-            # With all the digits of a float, a common value must come back to its last digit.
-            own[equation.columns.index(column)] = nearest = codec.snap(cells)
-            cells = np.where(equation.holds(own), nearest, cells)
-        return layout.round(column, cells)
+        if derived and derived.column == column:
+            uniforms = self._rng.random(len(rows))
+            cells = codec.redraw(cells, derived.reach(own[0], cells), uniforms)
+            # Halves would all round to even.
+            nudged = layout.round(column, cells + (uniforms - 0.5) * _NUDGE * codec.resolution)
+            is_half = np.abs(nudged - layout.round(column, cells)) > codec.resolution / 2
+            cells = np.where(is_half, nudged, cells)
+        cells = layout.round(column, cells)
+        # A common value must come back to its last digit, which arithmetic on floats just misses.
+        own[index] = nearest = codec.nearest_points(cells)
+        is_common = np.isclose(nearest, cells, rtol=1e-12, atol=0)
+        if not codec.grids[0, 0]:
+            is_common |= equation.holds(own) & ~np.isnan(nearest)
+        return np.where(is_common, nearest, cells)
 
     def limits(self, field: int) -> Floats:
         return limits(self._layout, field, keeps_ranges=self._keeps_ranges)

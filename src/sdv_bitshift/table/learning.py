@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from sdv_bitshift.arrays import Ints
+from sdv_bitshift.arrays import Floats, Ints
 from sdv_bitshift.table.codes import find_indices, join, sorted_codes
 from sdv_bitshift.table.context import Context
 from sdv_bitshift.table.counts import RealRows, Tally
@@ -99,7 +99,8 @@ def lay_out(
     tallies = deriver.tallies
     for link, indices in found.links:
         tallies.append(Tally.of(indices + 1, np.arange(-1.0, indices.max() + 1), identities, rng))
-        codec = _link_codec(link, tallies[-1], columns, codecs)
+        weights = combination_weights(link, tallies[-1].rows[1:], replace(real, tallies=tallies))
+        codec = _link_codec(link, tallies[-1], weights, columns, codecs)
         fields.append(Combination(_pure(codec, link) if context.earlier else codec, link))
     withheld = withheld_by_links(found.links, names, real)
     layout = Layout(fields, found.rules, found.implied, len(real), withheld, context.columns)
@@ -126,11 +127,14 @@ def _pure(codec: CategoryCodec, link: Link) -> CategoryCodec:
 
 
 def _link_codec(
-    link: Link, tally: Tally, columns: list[tuple[Tally, csr_array]], codecs: list[Codec]
+    link: Link,
+    tally: Tally,
+    weights: Floats,
+    columns: list[tuple[Tally, csr_array]],
+    codecs: list[Codec],
 ) -> CategoryCodec:
     """The tally's first value stands for the rows whose combination is not stored."""
     values, identities = tally.values[1:], tally.identities[1:]
-    weights = combination_weights(link, tally.rows[1:], [tally for tally, _ in columns])
     if len(values) <= MAX_CLASSES:
         return CategoryCodec.learn(values, weights, identities)
     parts = []

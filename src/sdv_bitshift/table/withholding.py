@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from sdv_bitshift.arrays import Flags, Floats, Ints
+from sdv_bitshift.arrays import Floats, Ints
 from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.table.codes import join_all
 from sdv_bitshift.table.counts import MIN_IDENTITIES, RealRows, Tally
@@ -17,7 +17,7 @@ from sdv_bitshift.table.formats.format import Format, LabelFormat
 from sdv_bitshift.table.rules.links import Link
 
 _RECIPIENT_MULTIPLE = 4
-"""The rarest kept categories take the withheld rows, and grow by at most a quarter."""
+"""The rarest kept categories take the withheld rows, and on average grow by a quarter."""
 _CANDIDATES, _COMPARED_COLUMNS = 16, 30
 """These bound the search for a similar row. More candidates would pile up on a few categories."""
 _COMPARED_ROWS, _LEAST_WEIGHT = 20_000, 0.02
@@ -109,9 +109,11 @@ def find_donors(tally: Tally, others: list[tuple[Tally, bool]], rng: np.random.G
     the common ones keep their shares.
     """
     lost = np.flatnonzero(~tally.storable[tally.codes])
-    pool = np.flatnonzero(_recipients(tally, len(lost))[tally.codes])
-    drawn = repeat_by(np.ones(len(pool)), _CANDIDATES * len(lost), rng)
-    candidates = pool[drawn].reshape(_CANDIDATES, -1)
+    chances = _recipient_chances(tally, len(lost))[tally.codes]
+    pool = np.flatnonzero(chances)
+    candidates = pool[repeat_by(chances[pool], _CANDIDATES * len(lost), rng)].reshape(
+        _CANDIDATES, -1
+    )
     distances = np.zeros(candidates.shape, dtype=np.float32)
     kept = rng.permutation(np.flatnonzero(tally.storable[tally.codes]))[:_COMPARED_ROWS]
     ordered = kept[np.argsort(tally.codes[kept], kind="stable")]
@@ -131,11 +133,14 @@ def _distances(tally: Tally, first: Ints, second: Ints, *, is_number: bool) -> F
     return np.abs(_ranks(tally)[first] - _ranks(tally)[second]) if is_number else first != second
 
 
-def _recipients(tally: Tally, n_lost: int) -> Flags:
+def _recipient_chances(tally: Tally, n_lost: int) -> Floats:
+    """For a row of each value. A default such as "none" counts no more than a rare value."""
     rows = np.where(tally.storable & ~np.isnan(tally.values), tally.rows, 0)
     sizes = np.sort(rows)
-    largest = sizes[np.searchsorted(sizes.cumsum()[:-1], _RECIPIENT_MULTIPLE * n_lost)]
-    return (rows > 0) & (rows <= largest)
+    rare, largest = sizes[
+        np.searchsorted(sizes.cumsum()[:-1], [n_lost, _RECIPIENT_MULTIPLE * n_lost])
+    ]
+    return ((rows > 0) & (rows <= largest)) * np.minimum(rare / rows.clip(min=1), 1)
 
 
 def _ranks(tally: Tally) -> Floats:

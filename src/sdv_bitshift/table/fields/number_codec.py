@@ -200,6 +200,11 @@ class NumberCodec(Codec, kind="number codec"):
         pieces = nearest_piece(self.lows, self.highs, cells)
         return (self.lows[pieces] == cells) & (self.highs[pieces] == cells)
 
+    def nearest_points(self, cells: Floats) -> Floats:
+        """NaN for a missing cell, or if there are no points."""
+        points = self.points if len(self.points) else np.array([np.nan])
+        return np.where(np.isnan(cells), np.nan, points[nearest_piece(points, points, cells)])
+
     def redraw(self, cells: Floats, reach: Floats, uniforms: Floats) -> Floats:
         """Values of the column's own within about ``reach``, with its spikes and round numbers.
 

@@ -10,7 +10,7 @@ from itertools import chain
 
 import numpy as np
 
-from sdv_bitshift.arrays import Flags
+from sdv_bitshift.arrays import Flags, Floats
 from sdv_bitshift.table.formulas.candidates import Candidates
 from sdv_bitshift.table.formulas.relations import Relation, RelationSearch
 from sdv_bitshift.table.rounding import simplest
@@ -70,7 +70,7 @@ class FormulaSearch:
                 banned = self._descendants(column)
                 bans = dict.fromkeys(map(frozenset, (banned | self._converted, banned)))
                 formulas = (f for ban in bans for f in make(column, set(ban), self._all_rows))
-                tried = chain.from_iterable(map(_with_rounder, formulas))
+                tried = chain.from_iterable(_with_rounder(f, self._cells) for f in formulas)
                 if (formula := next(filter(self._is_exact, tried), None)) and self.add(formula):
                     found.append(formula)
                     self._converted.update([column] * _is_conversion(formula))
@@ -156,13 +156,16 @@ class FormulaSearch:
         return found
 
 
-def _with_rounder(formula: Formula) -> list[Formula]:
+def _with_rounder(formula: Formula, cells: Floats) -> list[Formula]:
     """After a rounder twin, if it has one. Halves that are all rounded up bias a fit."""
     reaches = _ROUNDING_BIAS * np.abs(formula.factors)
     ends = zip(formula.factors - reaches, formula.factors + reaches, strict=True)
     factors = np.array([simplest(low, high) for low, high in ends])
-    constant = formula.constant * (abs(formula.constant) > formula.tolerance / 2)
-    is_same = np.array_equal(factors, formula.factors) and constant == formula.constant
+    lost = formula.value(cells) - replace(formula, factors=factors).value(cells)
+    constant = formula.constant + float(np.nanmean(lost))
+    constant *= abs(constant) > formula.tolerance / 2
+    constant = simplest(constant - formula.tolerance / 20, constant + formula.tolerance / 20)
+    is_same = np.array_equal(factors, formula.factors) and bool(constant) == bool(formula.constant)
     return [replace(formula, factors=factors, constant=constant)] * (not is_same) + [formula]
 
 

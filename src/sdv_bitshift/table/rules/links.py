@@ -9,6 +9,7 @@ import numpy as np
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.table.codes import find_indices, join, join_all, sorted_codes
 from sdv_bitshift.table.counts import MIN_IDENTITIES, RealRows, Tally
+from sdv_bitshift.table.fields.pieces import nearest_piece
 from sdv_bitshift.table.raking import rake
 from sdv_bitshift.table.rules.evidence import Evidence
 from sdv_bitshift.table.rules.rule import Rule
@@ -137,17 +138,26 @@ def _drop_dead_ends(groups: list[list[int]], tallies: list[Tally], kept: list[Fl
                 kept[one] &= (np.bincount(keys, kept[other]) > 0)[keys]
 
 
-def combination_weights(link: Link, counts: Ints, tallies: list[Tally]) -> Floats:
-    """Weights near ``counts`` that give each value the share it has in the table.
-
-    The share of values that are in no stored combination goes to the rarest that are.
-    """
+def combination_weights(link: Link, counts: Ints, table: RealRows) -> Floats:
+    """Weights near ``counts`` that give each value the share it has in the table."""
     targets = []
     for column, cells in zip(link.columns, link.combinations, strict=True):
-        tally = tallies[column]
+        tally = table.tallies[column]
         codes = find_indices(tally.values, cells)
-        wanted = np.where(np.bincount(codes, minlength=len(tally.rows)) > 0, tally.rows, 0)
-        limit = max(2 * MIN_IDENTITIES, np.quantile(wanted[wanted > 0], 0.2))
-        rare = np.where(wanted <= limit, wanted, 0)
-        targets.append((codes, wanted + rare * (tally.rows.sum() - wanted.sum()) / rare.sum()))
+        is_stored = np.bincount(codes, minlength=len(tally.rows)) > 0
+        targets.append(
+            (codes, _stored_rows(tally, is_stored, is_number=column in table.quantities))
+        )
     return rake(counts.astype(np.float64), sorted(targets, key=lambda pair: -len(pair[1])), 5)
+
+
+def _stored_rows(tally: Tally, is_stored: Flags, *, is_number: bool) -> Floats:
+    """The rows of any other value go to the nearest stored number, or to the rarest categories."""
+    wanted = np.where(is_stored, tally.rows, 0.0)
+    if is_number and len(kept := np.flatnonzero(is_stored & ~np.isnan(tally.values))):
+        lost = np.flatnonzero(~is_stored & ~np.isnan(tally.values))
+        nearest = kept[nearest_piece(tally.values[kept], tally.values[kept], tally.values[lost])]
+        wanted += np.bincount(nearest, tally.rows[lost], len(wanted))
+    limit = max(2 * MIN_IDENTITIES, np.quantile(wanted[wanted > 0], 0.2))
+    rare = np.where(wanted <= limit, wanted, 0)
+    return wanted + rare * (tally.rows.sum() - wanted.sum()) / rare.sum()

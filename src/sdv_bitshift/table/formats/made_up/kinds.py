@@ -161,5 +161,7 @@ def recognise(column: pd.Series, count: Callable[[Ints], Ints] = np.bincount) ->
         if kind == "code"
         else (MIN_IDENTITIES, _MIN_RARE_ROWS)
     )
-    is_rare = is_many and rows[count(codes + 1)[1:] < least].sum() > share * rows.sum()
+    # What most rows have, such as "none", stands for a gap.
+    n_filled = rows.sum() - rows.max() * (2 * rows.max() > rows.sum())
+    is_rare = is_many and rows[count(codes + 1)[1:] < least].sum() > share * n_filled
     return kind if (is_personal or is_rare) and not read_quantities(column, "categorical") else None
