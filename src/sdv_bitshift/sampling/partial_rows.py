@@ -6,6 +6,7 @@ import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.table.layout import Layout
+from sdv_bitshift.table.rules.formula import Formula
 from sdv_bitshift.table.rules.rule import Rule
 
 _NUDGE = 1e-6
@@ -109,8 +110,8 @@ class PartialRows:
         # A common value must come back to its last digit, which arithmetic on floats just misses.
         own[index] = nearest = codec.nearest_points(cells)
         is_common = np.isclose(nearest, cells, rtol=1e-12, atol=0)
-        if not codec.grids[0, 0]:
-            is_common |= equation.holds(own) & ~np.isnan(nearest)
+        if isinstance(equation, Formula) and not codec.grids[0, 0]:
+            is_common |= equation.residuals(own) == 0
         return np.where(is_common, nearest, cells)
 
     def limits(self, field: int) -> Floats:
