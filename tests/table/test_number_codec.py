@@ -89,3 +89,10 @@ def test_a_lattice_has_the_sites_that_were_whole_before_a_conversion():
     table = pd.DataFrame({"x": (celsius * 1.8 + 32).round(2), "is_whole": celsius % 1 == 0})
     flags = layout_of(table).codecs[0].features(table["x"].to_numpy()).T
     assert any(np.array_equal(own, table["is_whole"]) for own in flags)
+
+
+def test_a_liking_for_even_numbers_is_kept():
+    rng = np.random.default_rng(0)
+    cells = rng.integers(1_000, 9_000, 2_000)
+    cells = np.where(rng.random(2_000) < 0.5, cells // 2 * 2, cells).astype(float)
+    assert (resample(cells) % 2 == 0).mean() == pytest.approx(0.75, abs=0.03)

@@ -57,6 +57,8 @@ def find_grids(values: Floats, identities: Floats, units: list[float]) -> Floats
     least = finest or 10 * _SINGLE_ERROR * np.median(np.abs(values))
     candidates = [(u, 0.0) for u in units if least < u <= np.ptp(values) / 2]
     candidates = [c for c in candidates if not finest or is_on(np.array(c[0]), finest, 0)]
+    # Blood pressure is read in even numbers, and an area is a product of two lengths.
+    candidates += [(n * finest, 0.0) for n in (2, 4) if 0 < n * finest <= np.ptp(values) / 20]
     for rank in (0.1, 0.4):
         for step, offset in _lattice(values, identities, finest, rank):
             # What was round before a conversion is every tenth site.
