@@ -20,8 +20,8 @@ _LONELY_IN_MINORITY = 0.2
 _LONELY_IN_CHECK = 0.002
 _WITHHELD = 0.12
 """Withholding more of the rows' combinations distorts more than leaving them to the network."""
-_ERASED, _COMMON_HOLDERS = 0.02, 2 * MIN_IDENTITIES
-"""The most rows whose value, though it is common, may be in no stored combination."""
+_ERASED_OF_ONE, _ERASED, _COMMON_HOLDERS = 0.02, 0.05, 2 * MIN_IDENTITIES
+"""The most rows of one common value, and of all, that may be left with no stored combination."""
 
 _MIN_SHUFFLE_GROWTH = 2.0
 """Unrelated columns must form at least this many times as many combinations as linked ones."""
@@ -213,8 +213,8 @@ class LinkSearch:
         """Whether the member's common values would survive, as an airline of rare aircraft."""
         tally = self._evidence.tallies[member.columns[0]]
         is_erased = np.bincount(member.codes, ~group.is_withheld, len(tally.rows)) == 0
-        n_rows = tally.rows[is_erased & (tally.identities >= _COMMON_HOLDERS)].sum()
-        return bool(n_rows <= _ERASED * len(member.codes))
+        shares = tally.rows * (is_erased & (tally.identities >= _COMMON_HOLDERS)) / tally.rows.sum()
+        return bool(shares.max() <= _ERASED_OF_ONE and shares.sum() <= _ERASED)
 
     def _fits_chain(self, columns: list[int]) -> bool:
         shared = self._covered.intersection(columns)
