@@ -178,9 +178,9 @@ class Proposal:
         codec, categories = self._layout.codecs[field], self._layout.categories.get(field)
         uniforms = even_uniforms(len(rows), self._rng)
         factors, keys = self._factors(field, rows, self.known)
-        factors = factors * self._tilts.get(field, np.float32(1))
+        tilted = factors * self._tilts.get(field, np.float32(1))
         classes, positions = self._conditionals.draw(
-            distributions, field, uniforms, factors, keys, float(self._corrections.powers[field])
+            distributions, field, uniforms, tilted, keys, float(self._corrections.powers[field])
         )
         if categories and len(categories.values) > len(codec.class_shares):
             positions = even_uniforms_within(classes, self._rng)

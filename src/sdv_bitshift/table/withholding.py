@@ -130,7 +130,9 @@ def find_donors(tally: Tally, others: list[tuple[Tally, bool]], rng: np.random.G
 def _distances(tally: Tally, first: Ints, second: Ints, *, is_number: bool) -> Floats:
     """Between rows, from 0 to 1."""
     first, second = tally.codes[first], tally.codes[second]
-    return np.abs(_ranks(tally)[first] - _ranks(tally)[second]) if is_number else first != second
+    if is_number:
+        return np.abs(_ranks(tally)[first] - _ranks(tally)[second])
+    return (first != second).astype(np.float64)
 
 
 def _recipient_chances(tally: Tally, n_lost: int) -> Floats:
