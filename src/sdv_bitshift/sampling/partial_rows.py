@@ -90,12 +90,8 @@ class PartialRows:
         return found
 
     def solve(self, equation: Rule, column: int, rows: Ints) -> Floats:
-        layout, own, index = (
-            self._layout,
-            self.of(equation.columns, rows),
-            equation.columns.index(column),
-        )
-        cells = equation.solve(own, index)
+        layout, own = self._layout, self.of(equation.columns, rows)
+        cells = equation.solve(own, index := equation.columns.index(column))
         if not (codec := layout.numbers.get(column)):
             return layout.round(column, cells)
         derived = layout.derived.get(equation.columns[0])

@@ -20,6 +20,7 @@ _THRESHOLD_SPREAD = 4
 """Each value's own threshold is drawn from this many counts, 5 to 8. A fixed one would tell
 whoever knows of four holders whether the fifth is in the table."""
 USUAL_THRESHOLD = MIN_IDENTITIES + _THRESHOLD_SPREAD // 2
+"""A value with fewer holders is withheld at least half of the time."""
 MIN_TABLE_IDENTITIES = 2 * MIN_IDENTITIES
 """With fewer, not even two values of a column could be kept."""
 MIN_SHARED = 2

@@ -21,6 +21,7 @@ _RECIPIENT_MULTIPLE = 4
 _CANDIDATES, _COMPARED_COLUMNS = 16, 30
 """These bound the search for a similar row. More candidates would pile up on a few categories."""
 _COMPARED_ROWS, _LEAST_WEIGHT = 20_000, 0.02
+"""So many rows fix a column's weight. One that seems to tell nothing still breaks ties."""
 
 
 @dataclass(eq=False)
@@ -111,9 +112,8 @@ def find_donors(tally: Tally, others: list[tuple[Tally, bool]], rng: np.random.G
     lost = np.flatnonzero(~tally.storable[tally.codes])
     chances = _recipient_chances(tally, len(lost))[tally.codes]
     pool = np.flatnonzero(chances)
-    candidates = pool[repeat_by(chances[pool], _CANDIDATES * len(lost), rng)].reshape(
-        _CANDIDATES, -1
-    )
+    drawn = repeat_by(chances[pool], _CANDIDATES * len(lost), rng)
+    candidates = pool[drawn].reshape(_CANDIDATES, -1)
     distances = np.zeros(candidates.shape, dtype=np.float32)
     kept = rng.permutation(np.flatnonzero(tally.storable[tally.codes]))[:_COMPARED_ROWS]
     ordered = kept[np.argsort(tally.codes[kept], kind="stable")]
@@ -138,10 +138,8 @@ def _distances(tally: Tally, first: Ints, second: Ints, *, is_number: bool) -> F
 def _recipient_chances(tally: Tally, n_lost: int) -> Floats:
     """For a row of each value. A default such as "none" counts no more than a rare value."""
     rows = np.where(tally.storable & ~np.isnan(tally.values), tally.rows, 0)
-    sizes = np.sort(rows)
-    rare, largest = sizes[
-        np.searchsorted(sizes.cumsum()[:-1], [n_lost, _RECIPIENT_MULTIPLE * n_lost])
-    ]
+    sizes, needed = np.sort(rows), [n_lost, _RECIPIENT_MULTIPLE * n_lost]
+    rare, largest = sizes[np.searchsorted(sizes.cumsum()[:-1], needed)]
     return ((rows > 0) & (rows <= largest)) * np.minimum(rare / rows.clip(min=1), 1)
 
 

@@ -54,7 +54,8 @@ def find_grids(values: Floats, identities: Floats, units: list[float]) -> Floats
     """
     stride = len(values) // _MAX_SEARCH_VALUES + 1
     finest = finest_step(values, units)
-    least = finest or 10 * _SINGLE_ERROR * np.median(np.abs(values))
+    relative = 10 * _SINGLE_ERROR if are_single(values) else _RELATIVE_TOLERANCE
+    least = finest or relative * np.median(np.abs(values))
     candidates = [(u, 0.0) for u in units if least < u <= np.ptp(values) / 2]
     candidates = [c for c in candidates if not finest or is_on(np.array(c[0]), finest, 0)]
     # Blood pressure is read in even numbers, and an area is a product of two lengths.
