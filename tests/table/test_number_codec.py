@@ -98,8 +98,9 @@ def test_a_liking_for_even_numbers_is_kept():
     assert (resample(cells) % 2 == 0).mean() == pytest.approx(0.75, abs=0.03)
 
 
-def test_whole_numbers_among_unrounded_ones_are_kept_far_from_zero():
+@pytest.mark.parametrize("least", [0, 1e7])
+def test_whole_numbers_among_unrounded_ones_are_kept(least):
     rng = np.random.default_rng(0)
-    cells = 1e7 + rng.uniform(0, 9_000, 2_000)
+    cells = least + rng.uniform(0, 9_000, 2_000)
     cells = np.where(rng.random(2_000) < 0.5, cells.round(), cells)
     assert (resample(cells) % 1 == 0).mean() == pytest.approx(0.5, abs=0.03)

@@ -113,7 +113,8 @@ def is_on(values: Floats, step: float, offset: float, finest: float = 0.0) -> Fl
 
 def _size(values: Floats, grid: tuple[float, float], finest: float) -> Floats:
     """How much likelier each value is under this grid than under the finest."""
-    return is_on(values, grid[0], grid[1], finest) * grid[0] / (finest or grid[0] * _TOLERANCE)
+    unit = finest or _RELATIVE_TOLERANCE * (np.median(np.abs(values)) or 1.0)
+    return is_on(values, grid[0], grid[1], finest) * grid[0] / unit
 
 
 def _mix(
