@@ -4,7 +4,7 @@ import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats
 from sdv_bitshift.table.counts import MIN_IDENTITIES
-from sdv_bitshift.table.rounding import are_single
+from sdv_bitshift.table.rounding import are_single, to_single
 
 _MAX_SEARCH_VALUES = 5_000
 _MIN_EVIDENCE = 8.0
@@ -18,7 +18,7 @@ _TOLERANCE = 1e-4
 _RELATIVE_TOLERANCE = 1e-9
 """Of a value. Where a column spans many magnitudes, its small values are not the site 0."""
 _SINGLE_ERROR = 1e-7
-"""Relative, of a float32. A grid that is hardly coarser shows only a value's magnitude."""
+"""Relative, of a float32."""
 
 
 def round_units(measure: str | None) -> list[float]:
@@ -54,8 +54,7 @@ def find_grids(values: Floats, identities: Floats, units: list[float]) -> Floats
     """
     stride = len(values) // _MAX_SEARCH_VALUES + 1
     finest = finest_step(values, units)
-    relative = 10 * _SINGLE_ERROR if are_single(values) else _RELATIVE_TOLERANCE
-    least = finest or relative * np.median(np.abs(values))
+    least = finest or _RELATIVE_TOLERANCE * np.median(np.abs(values))
     candidates = [(u, 0.0) for u in units if least < u <= np.ptp(values) / 2]
     candidates = [c for c in candidates if not finest or is_on(np.array(c[0]), finest, 0)]
     # Blood pressure is read in even numbers, and an area is a product of two lengths.
@@ -106,14 +105,27 @@ def sites(grids: Floats, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
 
 def is_on(values: Floats, step: float, offset: float, finest: float = 0.0) -> Flags:
     """A site that the column's decimals cannot spell is rounded to the ``finest`` step."""
-    misses = np.abs(values - offset - ((values - offset) / step).round() * step)
+    nearest = ((values - offset) / step).round() * step + offset
     noise = _RELATIVE_TOLERANCE * np.minimum(step, abs(values)) + 4 * np.spacing(abs(values))
-    return misses <= np.maximum(0.51 * finest, noise)
+    is_near = np.abs(values - nearest) <= np.maximum(0.51 * finest, noise)
+    # A float32 can only come near a site.
+    with np.errstate(over="ignore"):
+        return is_near if finest else is_near | (to_single(nearest, values) == values)
+
+
+def site_values(numbers: Floats, steps: Floats, offsets: Floats) -> Floats:
+    """Three tenths are 3 / 10 to the last digit, which 3 * 0.1 is not."""
+    with np.errstate(all="ignore"):
+        per_unit = (1 / steps).round()
+        is_fraction = np.abs(per_unit * steps - 1) < 1e-14
+        return np.where(is_fraction, numbers / per_unit, numbers * steps) + offsets
 
 
 def _size(values: Floats, grid: tuple[float, float], finest: float) -> Floats:
     """How much likelier each value is under this grid than under the finest."""
-    unit = finest or _RELATIVE_TOLERANCE * (np.median(np.abs(values)) or 1.0)
+    unit: Floats | float = finest or _RELATIVE_TOLERANCE * (np.median(np.abs(values)) or 1.0)
+    if not finest and are_single(values):
+        unit = np.spacing(np.abs(values).astype(np.float32)).clip(unit, grid[0]).astype(np.float64)
     return is_on(values, grid[0], grid[1], finest) * grid[0] / unit
 
 

@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 from sdv_bitshift.arrays import Features, Flags, Floats, Ints
 from sdv_bitshift.table.counts import MIN_IDENTITIES, Tally
 from sdv_bitshift.table.fields.codec import MAX_CLASSES, Codec, class_codes, well_filled
-from sdv_bitshift.table.fields.grids import is_on, sites
+from sdv_bitshift.table.fields.grids import is_on, site_values, sites
 from sdv_bitshift.table.fields.pieces import find_pieces, nearest_piece
 
 _SCORE_LIMIT = 5.0
@@ -156,7 +156,7 @@ class NumberCodec(Codec, kind="number codec"):
             # The low digits of a uniform number are as good as a second one.
             grids = self._draw_grids(pieces, positions * _PRIME % 1)
             first, n_sites = sites(grids, lows, highs)
-            on_grid = (first + np.floor(along * n_sites * (1 - 1e-9))) * grids[:, 0] + grids[:, 1]
+            on_grid = site_values(first + np.floor(along * n_sites * (1 - 1e-9)), *grids.T)
             cells = np.where((n_sites > 0) & (lows < highs), on_grid, cells)
         return np.where(starts == ends, np.nan, cells)
 

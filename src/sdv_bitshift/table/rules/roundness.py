@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
-from sdv_bitshift.table.fields.grids import is_on
+from sdv_bitshift.table.fields.grids import is_on, site_values
 from sdv_bitshift.table.rules.rule import ANYTHING, Bounds, Rule, unless_missing
 
 _WIDTHS = 0, 4, 4, 12
@@ -50,7 +50,9 @@ class Rounding(Rule, kind="rounding"):
             steps, offsets = self.grids[wanted].T
             spans = self.grids[own[rows].astype(np.int64), 0] * (own[rows] > wanted)
             new = numbers + rng.uniform(-0.5, 0.5, len(rows)) * np.maximum(spans, width * steps)
-            sites = ((new - offsets) / np.where(steps > 0, steps, 1)).round() * steps + offsets
+            sites = site_values(
+                ((new - offsets) / np.where(steps > 0, steps, 1)).round(), steps, offsets
+            )
             new = np.where(steps > 0, sites, new)
             fits = (self._coarsest(new) == wanted) & (np.abs(new - numbers) <= self.reach)
             fits &= (self.ends[0] <= new) & (new <= self.ends[1])
