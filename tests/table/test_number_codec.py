@@ -104,3 +104,12 @@ def test_whole_numbers_among_unrounded_ones_are_kept(least):
     cells = least + rng.uniform(0, 9_000, 2_000)
     cells = np.where(rng.random(2_000) < 0.5, cells.round(), cells)
     assert (resample(cells) % 1 == 0).mean() == pytest.approx(0.5, abs=0.03)
+
+
+def test_the_endings_of_prices_keep_their_shares():
+    rng = np.random.default_rng(0)
+    cents = rng.choice([99, 49, 0, -1], 2_000, p=[0.5, 0.2, 0.1, 0.2])
+    cents = np.where(cents < 0, rng.integers(100, size=2_000), cents)
+    drawn = (resample(rng.lognormal(6, 1, 2_000).round() + cents / 100) * 100).round() % 100
+    for ending in (99, 49, 0):
+        assert (drawn == ending).mean() == pytest.approx((cents == ending).mean(), abs=0.03)

@@ -10,6 +10,8 @@ _MAX_SEARCH_VALUES = 5_000
 _MIN_EVIDENCE = 8.0
 """The nats by which a grid must raise the likelihood. Chance gives that once in 30,000 tries."""
 _MAX_GRIDS = 6
+_LEAST_ENDINGS = 15
+"""Of a thousand endings, one may have a dozen values by chance."""
 _PRIOR_IDENTITIES = 10
 """How many identities' worth of the whole column's shares steady those of one interval."""
 _CLOCK_UNITS_PER_MINUTE = {"date": 1 / 1_440, "time of day": 1.0}
@@ -59,6 +61,7 @@ def find_grids(values: Floats, identities: Floats, units: list[float]) -> Floats
     candidates = [c for c in candidates if not finest or is_on(np.array(c[0]), finest, 0)]
     # Blood pressure is read in even numbers, and an area is a product of two lengths.
     candidates += [(n * finest, 0.0) for n in (2, 4) if 0 < n * finest <= np.ptp(values) / 20]
+    candidates += _endings(values, finest)
     for rank in (0.1, 0.4):
         for step, offset in _lattice(values, identities, finest, rank):
             # What was round before a conversion is every tenth site.
@@ -139,6 +142,18 @@ def _mix(
         parts *= weights / parts.sum(axis=0)
         shares = np.array([np.bincount(groups, part) for part in parts]) + prior
     return shares / shares.sum(axis=0)
+
+
+def _endings(values: Floats, finest: float) -> list[tuple[float, float]]:
+    """Last digits that far more of the distinct values have than is due, as in 4.99 and 7.99."""
+    found = []
+    for size in (10, 100, 1_000):
+        if 0 < size * finest <= np.ptp(values) / _LEAST_ENDINGS:
+            counts = np.bincount(((values / finest).round() % size).astype(np.int64))
+            is_liked = counts >= max(_LEAST_ENDINGS, 3 * len(values) / size + 5)
+            liked = [n for n in np.argsort(-counts)[:_MAX_GRIDS] if n and is_liked[n]]
+            found += [(size * finest, float(n * finest)) for n in liked]
+    return found
 
 
 def _lattice(
