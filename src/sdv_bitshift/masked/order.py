@@ -7,6 +7,7 @@ import numpy as np
 from sdv_bitshift.arrays import Floats
 from sdv_bitshift.table.counts import RealRows
 from sdv_bitshift.table.layout import Layout
+from sdv_bitshift.table.rules.formula import Formula
 
 _RARE_LABEL_SHARE = 0.02
 """A batch holds only a handful of rows with a rarer label."""
@@ -21,12 +22,13 @@ def choose_order(layout: Layout, table: RealRows, leading: Collection[int] = ())
 
     A rare label comes early too: what its rows look like is easier to learn than when it occurs.
     A column that follows from others comes, with its derived fields, as soon as they are there.
-    The ``leading`` columns come right after the links, and outcomes of categories last.
+    The ``leading`` columns and the keys of rates follow the links. Outcomes of categories are last.
     """
     outcomes = _find_outcomes(layout, table)
+    keys = {rule.columns[0] for rule in layout.rules if isinstance(rule, Formula) and rule.is_keyed}
 
     def fineness(field: int) -> tuple[int, float]:
-        if field in leading:
+        if field in leading or field in keys:
             return 4, 0
         if field in outcomes:
             return -1, -layout.numbers[field].entropy

@@ -7,6 +7,7 @@ import numpy as np
 
 from sdv_bitshift.table.formats.format import Format
 from sdv_bitshift.table.formulas.candidates import Candidates
+from sdv_bitshift.table.formulas.rates import Rates
 from sdv_bitshift.table.formulas.relations import Relation
 from sdv_bitshift.table.formulas.search import FEW_VALUES, FormulaSearch
 from sdv_bitshift.table.formulas.subgroups import Subgroups
@@ -51,6 +52,7 @@ class Arithmetic:
         candidates, tallies = self._candidates, self._evidence.tallies
         fine = [c for c in candidates.columns if len(candidates.values[c]) > FEW_VALUES]
         rules: list[Rule] = [*self._search.exact(fine)]
+        rules += self._rates(fine)
         terms = [Term([column]) for column in fine if column in self._evidence.quantities]
         for column in fine:
             parts = candidates.date_parts(column)
@@ -79,6 +81,15 @@ class Arithmetic:
             found = subgroups.where_it_holds(formula, residuals) if relation.is_tie else ()
             rules += filter(self._is_wanted, [*found, *self._within_rounding(relation)])
         return rules, relations
+
+    def _rates(self, fine: list[int]) -> Iterator[Formula]:
+        def is_open(columns: list[int]) -> bool:
+            is_unsolved = columns[-1] in fine and columns[-1] not in self.solved
+            return is_unsolved and not self._search.closes_cycle(columns)
+
+        for formulas in Rates(self._evidence, self._candidates, self._spell).find(is_open):
+            # One that the user ignores would bar all that come after it.
+            yield from filter(self._search.add, sorted(formulas, key=self._is_wanted, reverse=True))
 
     def _within_rounding(self, relation: Relation) -> Iterator[Formula]:
         """A sum whose parts were each rounded, as shares are, misses by no more than that."""

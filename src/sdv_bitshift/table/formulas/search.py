@@ -45,14 +45,17 @@ class FormulaSearch:
 
     def add(self, rule: Rule) -> bool:
         """Take a rule that gives its last column, unless it is unwanted or closes a cycle."""
-        *sources, column = rule.columns
         if not self._is_wanted(rule):
             self._refused.append(set(rule.columns))
-        if self._is_refused(rule) or self._descendants(column).intersection(sources):
+        if self._is_refused(rule) or self.closes_cycle(rule.columns):
             return False
         self._connect(rule)
-        self.solved.add(column)
+        self.solved.add(rule.columns[-1])
         return True
+
+    def closes_cycle(self, columns: list[int]) -> bool:
+        """Whether any of the others follows from the last one."""
+        return bool(self._descendants(columns[-1]).intersection(columns[:-1]))
 
     def exact(self, columns: Collection[int]) -> list[Formula]:
         """Conversions go first, then products, since a sum can be turned to give any column."""

@@ -30,6 +30,8 @@ class Formula(Rule, kind="formula"):
     subgroup: Floats = field(default_factory=lambda: np.empty(0))
     """The cells that the first columns have in the rows for which this holds."""
     subgroup_words: list[str] = field(default_factory=list)
+    is_keyed: bool = False
+    """Whether nearly every value of the first column has a formula, so that it is drawn first."""
 
     @classmethod
     def of(cls, target: Term, terms: list[Term], factors: Floats, constant: float) -> Self:
@@ -44,7 +46,7 @@ class Formula(Rule, kind="formula"):
     @property
     def sources(self) -> list[int]:
         """A subgroup may be drawn later: the rule then decides which ones are open to the row."""
-        return self.columns[len(self.subgroup) : -1]
+        return self.columns[0 if self.is_keyed else len(self.subgroup) : -1]
 
     def plus(self, residual: int) -> Self:
         """With one more term: a field that holds what the formula leaves over."""
