@@ -177,3 +177,9 @@ def test_a_default_value_does_not_swallow_the_withheld_rows():
     table = pd.DataFrame({"company": company.astype(int).astype(str), "x": np.arange(2_000) % 97})
     rows = fitted(table, steps=20).sample(5_000)["t"]
     assert (rows["company"] == "0").mean() == pytest.approx(0.85, abs=0.015)
+
+
+def test_a_public_category_of_numbers_keeps_its_levels_however_seldom_they_repeat():
+    table = pd.DataFrame({"grade": pd.Categorical([2, 0, 0, 0, 0, 1, 1, 1, 1, 1], range(4))})
+    synthesizer = fitted(table.assign(x=np.arange(10.0)), steps=1, public_columns=["grade"])
+    assert synthesizer.sample(50)["t"]["grade"].dtype == table["grade"].dtype

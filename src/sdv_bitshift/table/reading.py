@@ -25,7 +25,7 @@ def read_table(
     formats, coded, is_number = [], [], []
     for name, column in table.items():
         with naming_column(name):
-            format_, cells, is_quantity = read_column(column, specs[name])
+            format_, cells, is_quantity = read_column(column, specs[name], is_public=name in public)
         formats.append(format_)
         coded.append(sorted_codes(cells))
         is_number.append(is_quantity and not np.isnan(cells).all())

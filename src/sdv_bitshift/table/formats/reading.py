@@ -41,9 +41,13 @@ def naming_column(name: str) -> Iterator[None]:
         raise ColumnError(f"Cannot use column {name!r}: {str(error).rstrip('.')}.") from error
 
 
-def read_column(column: pd.Series, spec: ColumnSpec) -> tuple[Format, Floats, bool]:
+def read_column(
+    column: pd.Series, spec: ColumnSpec, *, is_public: bool = False
+) -> tuple[Format, Floats, bool]:
     """The column's format, its cells, and whether values between those cells make sense."""
-    if quantities := read_quantities(column, spec.sdtype, spec.datetime_format):
+    keeps_levels = is_public and spec.sdtype == "categorical" and column.dtype == "category"
+    quantities = not keeps_levels and read_quantities(column, spec.sdtype, spec.datetime_format)
+    if quantities:
         format_, cells = quantities.with_placeholders()
         return format_, _finite(cells), True
     if spec.sdtype == "numerical" or column.dtype.kind in "iuf":

@@ -166,7 +166,7 @@ def _with_rounder(formula: Formula, cells: Floats) -> list[Formula]:
     factors = np.array([simplest(low, high) for low, high in ends])
     lost = formula.value(cells) - replace(formula, factors=factors).value(cells)
     constant = formula.constant + float(np.nanmean(lost))
-    constant *= abs(constant) > formula.tolerance / 2
+    constant *= min(abs(constant), abs(formula.constant)) > formula.tolerance / 2
     constant = simplest(constant - formula.tolerance / 20, constant + formula.tolerance / 20)
     is_same = np.array_equal(factors, formula.factors) and bool(constant) == bool(formula.constant)
     return [replace(formula, factors=factors, constant=constant)] * (not is_same) + [formula]
