@@ -133,6 +133,21 @@ def test_labels_are_as_noisy_as_real_ones_at_a_sharpness_of_one():
     assert agreement(rows_of(synthesizer)) > agreement(few) + 0.02
 
 
+def test_a_move_that_changes_the_label_shares_leaves_each_rows_label_true():
+    def table(n_rows, shift):
+        rng = np.random.default_rng(shift)
+        rows = pd.DataFrame(rng.normal(size=(n_rows, 9)), columns=list("abcdefghi"))
+        rows["a"] += shift
+        return rows.assign(y=np.where(rows.sum(axis=1) + rng.logistic(0, 0.4, n_rows) > 1, *"+-"))
+
+    synthesizer, few = sgn(table(3_000, 0), target="y"), table(100, 2)
+    synthesizer.adapt(few)
+    rows = rows_of(synthesizer, 10_000)
+    is_high, sums = rows["y"] == "+", rows.drop(columns="y").sum(axis=1)
+    assert is_high.mean() == pytest.approx((few["y"] == "+").mean(), abs=0.01)
+    assert is_high[sums.between(0.7, 1.3)].mean() == pytest.approx(0.5, abs=0.15)
+
+
 def test_a_relation_that_has_flipped_follows_the_new_rows():
     def table(n_rows, sign):
         x = np.random.default_rng(n_rows).normal(size=(n_rows, 3))

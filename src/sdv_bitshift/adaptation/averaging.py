@@ -27,8 +27,9 @@ _SMOOTH_VARIANCES = 0.1, 1.0
 """Of a Gaussian process over all the features: a slight change, and a wholly new relation."""
 _SMOOTH_LOG_PRIOR = -1.0
 """The two together are about as likely as no change."""
-_UNCHANGED_LOG_PRIORS, _LEAST_LEEWAY = (2.0, -1.0), 0.01
-"""Of a label that follows the source exactly: likely unless other columns have shifted."""
+_UNCHANGED_LOG_PRIORS, _LEAST_LEEWAY = (2.0, 0.5), 0.01
+"""Of a label that follows the source exactly: likely, and still about one case in three where other
+columns have shifted."""
 _MAX_COMPONENTS, _ROWS_PER_COMPONENT, _MAX_CENTRES = 20, 5, 200
 """The process keeps its kernel's leading components. The rows could determine no more."""
 

@@ -43,6 +43,8 @@ class Adaptation:
     validation: Validation
     shares: Floats
     """Of the labels, up to a factor."""
+    natural_shares: Floats
+    """What those are unless the user has asked for others."""
     mixed_shares: Floats
     """Of each label's rows."""
     hardware: Hardware
@@ -60,9 +62,18 @@ class Adaptation:
         return self.shares / self.shares.sum() * (1 - self.mixed_shares)
 
     @cached_property
+    def source_shares(self) -> Floats:
+        """Of all rows, those that are carried over from a source row with each label."""
+        if not self.relabelling:
+            return self.carried_shares
+        return self.relabelling.source_shares(
+            self.carried_shares, self.natural_shares, self._rng(3)
+        )
+
+    @cached_property
     def typical(self) -> tuple[Floats, Floats]:
         """Rows of the pool in those shares, before and after they are carried over."""
-        rng, shares = self._rng(0), self.carried_shares
+        rng, shares = self._rng(0), self.source_shares
         source = self.transfer.pick(repeat_by(shares, _TYPICAL_ROWS * bool(shares.any()), rng), rng)
         return source, self.carry(source, rng)
 
@@ -74,7 +85,7 @@ class Adaptation:
     @cached_property
     def odds(self) -> Callable[[Floats], Floats]:
         """Up to a factor, how much likelier each source row is to be carried over than drawn."""
-        return self.transfer.odds(self.carried_shares, self._free_source)
+        return self.transfer.odds(self.source_shares, self._free_source)
 
     @cached_property
     def overlap(self) -> float:
@@ -91,10 +102,12 @@ class Adaptation:
         return carried, self.acceptance.settle(carried, (), insist=False)
 
     def relabel(self, cells: Floats, rng: np.random.Generator, sharpness: float = 1.0) -> None:
-        """In place. Carried rows keep their labels' shares on average, in a batch of any size."""
+        """In place. Labels get their ``carried_shares`` on average, in a batch of any size."""
         if self.relabelling:
             if sharpness not in self._label_odds:
-                self._label_odds[sharpness] = self.relabelling.odds(self.typical[1], sharpness)
+                self._label_odds[sharpness] = self.relabelling.odds(
+                    self.typical[1], self.carried_shares, sharpness
+                )
             cells[self.space.label] = self.relabelling.label(
                 cells, self._label_odds[sharpness], rng, sharpness
             )

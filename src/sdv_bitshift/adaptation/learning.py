@@ -18,8 +18,10 @@ from sdv_bitshift.adaptation.space import Space, label_means
 from sdv_bitshift.adaptation.transfer import Transfer
 from sdv_bitshift.arrays import Floats, Ints
 from sdv_bitshift.nn.device import Hardware
+from sdv_bitshift.sgn.core import pick_by_label
 from sdv_bitshift.sgn.model import SGNModel
 from sdv_bitshift.table.counts import MIN_IDENTITIES, Identities
+from sdv_bitshift.table.draws import repeat_by
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.withholding import Withheld
 
@@ -78,6 +80,7 @@ class Adapter:
         secret = [] if self.as_published else [c for c in range(len(rows)) if c not in public]
         # Mixes of fewer rows would lie around those.
         can_mix = identities.count(labels, len(space.classes)) >= (MIN_IDENTITIES if secret else 1)
+        natural = _natural_shares(transfer, space.labels(source), labels)
         adaptation = Adaptation(
             model,
             layout,
@@ -89,7 +92,8 @@ class Adapter:
             self._mixer(space, rows, scatter),
             Acceptance(space, layout, rows, moved, None if is_public else identities, secret),
             validation,
-            _label_shares(space, transfer, space.labels(source), labels, shares),
+            natural if shares is None else _asked_shares(space, shares),
+            natural,
             np.where(transfer.knows, validation.mixed_share * can_mix, 1.0),
             self.hardware,
             int(rng.integers(2**63)),
@@ -142,22 +146,25 @@ class Adapter:
         parents = np.resize(np.arange(len(labels)), max(n_rows, len(labels)))
         mixes = self._mixer(space, rows, scatter).mix(parents, rng)
         carried, known = mixes.copy(), transfer.knows[labels[parents]]
-        carried[:, known] = transfer.carry(
-            transfer.pick(labels[parents[known]], rng), parents[known]
-        )
-        if relabelling := self._learn_relabelling(space, transfer, rows):
-            carried[space.label, known] = relabelling.label(carried[:, known], None, rng)
+        shares = np.bincount(labels[parents[known]], minlength=len(space.classes)).astype(float)
+        relabelling = self._learn_relabelling(space, transfer, rows)
+        of_source = relabelling.source_shares(shares, shares, rng) if relabelling else shares
+        picked = repeat_by(of_source, int(known.sum()), rng)
+        own = transfer.carry(transfer.pick(picked, rng), pick_by_label(labels, picked, rng))
+        if relabelling:
+            own[space.label] = relabelling.label(own, relabelling.odds(own, shares), rng)
+        carried[:, known] = own
         return carried, mixes
 
 
-def _label_shares(
-    space: Space, transfer: Transfer, source: Ints, labels: Ints, asked: dict[float, float] | None
-) -> Floats:
-    """Those that are asked, or the rows' own, but the source's where they could only add noise."""
-    n_labels = len(space.classes)
-    if asked is not None:
-        return np.bincount(np.searchsorted(space.classes, list(asked)), [*asked.values()], n_labels)
-    own, usual = (np.bincount(part, minlength=n_labels) for part in (labels, source))
+def _asked_shares(space: Space, asked: dict[float, float]) -> Floats:
+    labels = np.searchsorted(space.classes, list(asked))
+    return np.bincount(labels, [*asked.values()], len(space.classes))
+
+
+def _natural_shares(transfer: Transfer, source: Ints, labels: Ints) -> Floats:
+    """The rows' own, but the source's where they could only add noise."""
+    own, usual = (np.bincount(part, minlength=len(transfer.knows)) for part in (labels, source))
     if not len(labels) or not transfer.knows[labels].all() or differ(source, labels):
         return own.astype(float)
     expected = usual * len(labels) / len(source)

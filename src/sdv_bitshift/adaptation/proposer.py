@@ -99,7 +99,7 @@ class Proposer:
         if domain.relabelling and (trades := np.isin(wanted, domain.relabelling.classes)).any():
             classes = domain.relabelling.classes
             labels[trades] = classes[
-                repeat_by(domain.carried_shares[classes], int(trades.sum()), self._rng)
+                repeat_by(domain.source_shares[classes], int(trades.sum()), self._rng)
             ]
         cells = domain.carry(self._draw_source(labels, {}, insist=False), self._rng)
         domain.relabel(cells, self._rng, self._sharpness)

@@ -14,6 +14,10 @@ from sdv_bitshift.table.raking import class_factors
 
 _LEAST_LOG_PROBABILITY = -10.0
 """So that a few representative rows can overrule the source's certainty."""
+_PROBING_ROWS = 1_000
+_EM_ROUNDS = 4
+"""So few settle the shares where the other columns tell the label, and hardly move them where they
+do not. There, the odds make up the difference."""
 
 
 class Relabelling:
@@ -55,13 +59,35 @@ class Relabelling:
             (shape - shape.mean()) / (shape.std() or 1) * np.sqrt((errors**2).sum() / n_spare)
         )
 
-    def label(
-        self, cells: Floats, odds: Floats | None, rng: np.random.Generator, sharpness: float = 1.0
-    ) -> Floats:
-        """New label cells. The classes' probabilities are raised to ``sharpness``.
+    def source_shares(self, shares: Floats, natural: Floats, rng: np.random.Generator) -> Floats:
+        """Those of the source's labels, for rows that are to be given labels in these ``shares``.
 
-        ``odds`` then weigh them. Without those, the classes keep their shares in these rows.
+        A move changes labels too. So source rows in the domain's ``natural`` shares would overshoot
+        those, and odds that undid it would make every label untrue.
         """
+        wanted, natural = shares[self.classes], natural[self.classes] + 1e-9
+        if not wanted.any():
+            return shares
+        labels = self.classes.repeat(max(_PROBING_ROWS // len(wanted), 1))
+        chances = self._chances(self._transfer.move(self._transfer.pick(labels, rng)), 1.0)
+        transitions = chances.reshape(len(wanted), -1, len(wanted)).mean(axis=1)
+        factors, shares = np.ones(len(wanted)), shares.copy()
+        for _ in range(_EM_ROUNDS):
+            factors *= transitions @ (natural / (factors * natural @ transitions))
+        shares[self.classes] *= factors / np.average(factors, weights=wanted)
+        return shares
+
+    def odds(self, cells: Floats, shares: Floats, sharpness: float = 1.0) -> Floats:
+        """Those under which rows like these are given the ``classes`` in these ``shares``."""
+        if not (cells := cells[:, np.isin(self._space.labels(cells), self.classes)]).size:
+            return np.ones(len(self.classes))
+        totals = shares[self.classes] / shares[self.classes].sum() * cells.shape[1]
+        return class_factors(self._chances(cells, sharpness), totals)
+
+    def label(
+        self, cells: Floats, odds: Floats, rng: np.random.Generator, sharpness: float = 1.0
+    ) -> Floats:
+        """New label cells. Probabilities are raised to ``sharpness``, and weighed by ``odds``."""
         space, labels = self._space, cells[self._label].copy()
         if not space.has_classes:
             noise = np.quantile(self._residuals, even_uniforms(len(labels), rng))
@@ -69,27 +95,13 @@ class Relabelling:
             is_state = np.isnan(space.level(self._label, labels))
             return np.where(is_state, labels, space.value(self._label, levels))
         if len(rows := np.flatnonzero(np.isin(space.labels(cells), self.classes))):
-            chances = self._chances(cells[:, rows], sharpness)
-            chances *= (
-                self._odds(cells[:, rows], chances) if odds is None else odds[self.classes] + 1e-300
-            )
-            above, uniforms = chances.cumsum(axis=1), even_uniforms(len(rows), rng)
-            chosen = (above[:, :-1] < uniforms[:, None] * above[:, -1:]).sum(axis=1)
-            labels[rows] = space.classes[self.classes[chosen]]
+            above = (self._chances(cells[:, rows], sharpness) * odds).cumsum(axis=1)
+            wanted = even_uniforms(len(rows), rng)[:, None] * above[:, -1:]
+            labels[rows] = space.classes[self.classes[(above[:, :-1] < wanted).sum(axis=1)]]
         return labels
-
-    def odds(self, cells: Floats, sharpness: float) -> Floats:
-        """Those under which the classes' shares stay in rows like these."""
-        odds = np.ones(len(self._space.classes))
-        if (cells := cells[:, np.isin(self._space.labels(cells), self.classes)]).size:
-            odds[self.classes] = self._odds(cells, self._chances(cells, sharpness))
-        return odds
 
     def _chances(self, cells: Floats, sharpness: float) -> Floats:
         return softmax(self._correction(*self._read(cells)) * sharpness, axis=1) + 1e-12
-
-    def _odds(self, cells: Floats, chances: Floats) -> Floats:
-        return class_factors(chances, self._targets(cells).sum(axis=0))
 
     def _targets(self, cells: Floats) -> Floats:
         if self._space.has_classes:
