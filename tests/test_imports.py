@@ -1,9 +1,10 @@
 """The hosts load our entry points as they import, so each starting point needs a new process."""
 
 import ast
+import multiprocessing
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -29,6 +30,12 @@ STARTS = [
     "import pathlib, pickle; pickle.loads(pathlib.Path('encoder-1.pkl').read_bytes())",
     "from sdv.utils import load_synthesizer; load_synthesizer('trbd-1.pkl')",
 ]
+FRESH = f"""
+import os, sys, warnings
+assert {{"sdv", "rdt", "sdmetrics", "sdv_bitshift"}}.isdisjoint(sys.modules)
+warnings.simplefilter("error")
+os.chdir({str(FIXTURES)!r})
+"""
 CHECK = """
 import rdt.transformers, sdmetrics.reports, sdv.multi_table, sdv.sequential, sdv.single_table
 import sdv_bitshift
@@ -42,21 +49,19 @@ assert rdt.transformers.ResBitEncoder is sdv_bitshift.ResBitEncoder
 """
 
 
-def errors_of(code):
-    command = [sys.executable, "-W", "error", "-c", code]
-    run = subprocess.run(command, cwd=FIXTURES, capture_output=True, text=True)
-    return run.stderr if run.returncode else ""
-
-
 def test_every_import_order_registers_the_classes():
-    with ThreadPoolExecutor(2) as pool:
-        errors = dict(zip(STARTS, pool.map(errors_of, [s + CHECK for s in STARTS]), strict=True))
-    assert errors == dict.fromkeys(STARTS, "")
+    # Each process starts with what our hosts import, which is most of the time.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch", "pandas", "scipy.stats", "sklearn.ensemble"])
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        runs = {start: pool.submit(exec, FRESH + start + CHECK, {}) for start in STARTS}
+    assert {start: run.exception() for start, run in runs.items()} == dict.fromkeys(STARTS)
 
 
 def test_the_encoder_needs_neither_sdv_nor_torch():
     code = "import sys, rdt; rdt.transformers.ResBitEncoder"
-    assert errors_of(f"{code}; assert not {{'sdv', 'torch'}} & set(sys.modules)") == ""
+    code += "; assert not {'sdv', 'torch'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-W", "error", "-c", code], check=True)
 
 
 def test_only_one_package_touches_the_private_names_of_sdv():
