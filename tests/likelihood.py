@@ -27,11 +27,11 @@ def cells_of(layout, table):
 def log_likelihoods(model, table):
     """Of each field's class given the earlier fields, and of a category within its class."""
     layout, conditionals = model.layout, model.conditionals(Hardware.choose(enable_gpu=False))
-    cells, hidden = cells_of(layout, table), conditionals.blank(len(table))
+    cells, states = cells_of(layout, table), conditionals.blank(len(table))
     totals, rows = np.zeros(len(table)), np.arange(len(table))
     for field in model.order:
         codec, classes = layout.codecs[field], layout.codecs[field].classes(cells[field])
-        odds = class_probabilities(conditionals.distributions(hidden, field)).numpy()
+        odds = class_probabilities(conditionals.distributions(states, field)).numpy()
         odds = odds ** model.corrections.powers[field] * model.corrections.class_factors[field]
         odds = odds * (codec.class_shares if field in layout.combinations else 1)
         own = odds[rows, classes] / odds.sum(axis=1) * (classes >= 0)
@@ -45,7 +45,7 @@ def log_likelihoods(model, table):
                 ] = 1
         totals += np.log(own + FLOOR)
         for revealed in conditionals.plan.revealed_with(field):
-            conditionals.reveal(hidden, revealed, cells[revealed])
+            conditionals.reveal(states, revealed, cells[revealed])
     return totals
 
 

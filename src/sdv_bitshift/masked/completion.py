@@ -43,7 +43,7 @@ class Completion:
         self.cells = self._rows.cells
         self.cells[: len(cells)] = np.where(is_open, np.nan, cells)
         self._was_open, self._is_open = is_open, np.ones(self.cells.shape, dtype=bool)
-        self._hidden = conditionals.blank(len(strata), imputing=True)
+        self._states = conditionals.blank(len(strata), imputing=True)
         for column, own in enumerate(is_open):
             self._close(column, np.flatnonzero(~own))
 
@@ -127,37 +127,37 @@ class Completion:
             for field in layout.derived_from.get(column, ())
             if layout.derived[field].column == column or layout.pins_down(field, column)
         ]
-        hidden = self._hidden[self._conditionals.hardware.tensor(rows)]
+        states = self._states[self._conditionals.hardware.tensor(rows)]
         self.cells[column, rows] = np.nan
         for field in fields:
             derived = layout.derived[field]
             if not len(own := self._ready(derived.equation, column, left)):
                 continue
             seats = np.searchsorted(rows, own)
-            self._draw(field, own, hidden, seats, may_lack=may_lack or derived.is_optional)
+            self._draw(field, own, states, seats, may_lack=may_lack or derived.is_optional)
             if derived.column == column:
-                self._conditionals.reveal(hidden, field, self.cells[field, own], seats)
+                self._conditionals.reveal(states, field, self.cells[field, own], seats)
             if not derived.equation.moves:
                 self.cells[column, own] = self._rows.solve(derived.equation, column, own)
                 left = left[np.isnan(self.cells[column, left])]
         if len(left):
             may_lack &= bool(layout.leading_to(column))
-            self._draw(column, left, hidden, np.searchsorted(rows, left), may_lack=may_lack)
+            self._draw(column, left, states, np.searchsorted(rows, left), may_lack=may_lack)
         for equation in dict.fromkeys(layout.derived[field].equation for field in fields):
             if equation.moves and len(left):
                 cells = self._rows.of(equation.columns, left)
                 self.cells[column, left] = layout.repair(equation, column, cells)
 
-    def _draw(self, field: int, rows: Ints, hidden: Tensor, seats: Ints, *, may_lack: bool) -> None:
+    def _draw(self, field: int, rows: Ints, states: Tensor, seats: Ints, *, may_lack: bool) -> None:
         layout, conditionals = self._layout, self._conditionals
         known = {other: self._classes(other, rows) for other in self._corrections.partners(field)}
         factors = self._corrections.factors(field, known)
         if not may_lack and (present := Marginal(layout, field, PRESENT).class_shares > 0).any():
             factors = factors * present
-        if len(seats) < len(hidden):
-            hidden = hidden[conditionals.hardware.tensor(seats)]
+        if len(seats) < len(states):
+            states = states[conditionals.hardware.tensor(seats)]
         classes, positions = conditionals.draw(
-            conditionals.distributions(hidden, field),
+            conditionals.distributions(states, field),
             field,
             even_uniforms_within(self._strata[rows], self._rng),
             factors,
@@ -210,8 +210,8 @@ class Completion:
         is_whole = ~np.isnan(link.combinations[is_open]).any(axis=0)
 
         def distributions(some: Ints) -> Distributions:
-            hidden = self._hidden[conditionals.hardware.tensor(rows[some])]
-            return conditionals.distributions(hidden, field)
+            states = self._states[conditionals.hardware.tensor(rows[some])]
+            return conditionals.distributions(states, field)
 
         for options in (is_whole, np.ones_like(is_whole)):
             chosen = draw_combinations(
@@ -234,4 +234,4 @@ class Completion:
         if field < len(self._was_open):  # The network imputes with gaps masked.
             rows = rows[~np.isnan(self.cells[field, rows])]
         if len(rows):
-            self._conditionals.reveal(self._hidden, field, self.cells[field, rows], rows)
+            self._conditionals.reveal(self._states, field, self.cells[field, rows], rows)

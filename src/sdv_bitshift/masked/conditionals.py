@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -23,11 +24,14 @@ class Conditionals:
 
     def __init__(self, plan: Plan, network: Network, hardware: Hardware) -> None:
         self.plan, self.hardware, self._network = plan, hardware, network.requires_grad_(False)
-        self._start, self._embedding = network.layers["start"], network.layers["embedding"]
+        embedding = network.state_embedding()
+        self._start, self._embedding = embedding[0], embedding[1:]
         self._blocks = network.blocks()
         self._read_outs = {field: network.read_out(own) for field, own in plan.outputs.items()}
         widest = max(len(outputs) for outputs in plan.outputs.values()) * plan.mixture.n_components
-        self._chunk_rows = hardware.chunk_rows(max(widest, 2 * len(self._start)))
+        self._chunk_rows = hardware.chunk_rows(
+            max(widest, network.layers["blocks"].shape[1], len(self._start))
+        )
         self._class_ranks, self._class_scores = {}, {}
         for field in plan.numbers:
             codec = plan.layout.numbers[field]
@@ -35,22 +39,26 @@ class Conditionals:
             self._class_scores[field] = self._floats(codec.scores(codec.class_ranks))[:, None, None]
 
     def blank(self, n_rows: int, *, imputing: bool = False) -> Tensor:
-        """The embedding ``(n_rows, width)`` of rows in which every field is masked."""
+        """The states of rows in which every field is masked."""
         return (self._start + imputing * self._embedding[-1]).repeat(n_rows, 1)
 
-    def reveal(self, hidden: Tensor, field: int, cells: Floats, rows: Ints | None = None) -> None:
+    def reveal(self, states: Tensor, field: int, cells: Floats, rows: Ints | None = None) -> None:
         """``cells`` are those of the ``rows``, which are distinct, or else of all."""
         start, stop = self.plan.feature_starts[field : field + 2]
-        chunks, embedding = _chunks(len(cells), 4 * self._chunk_rows), self._embedding[start:stop]
+        batches, embedding = _chunks(len(cells), 4 * self._chunk_rows), self._embedding[start:stop]
 
         def add(index: int) -> None:
-            features = self.hardware.tensor(self.plan.features(field, cells[own := chunks[index]]))
-            if rows is None:
-                hidden[own].addmm_(features, embedding)
-            else:
-                hidden[self.hardware.tensor(rows[own])] += features @ embedding
+            codes, values = pd.factorize(cells[own := batches[index]], use_na_sentinel=False)
+            table = self.hardware.tensor(self.plan.features(field, values)) @ embedding
+            picks = self.hardware.tensor(codes)
+            for part in _chunks(len(codes), self._chunk_rows):
+                added = table.index_select(0, picks[part])
+                if rows is None:
+                    states[own][part].add_(added)
+                else:
+                    states.index_add_(0, self.hardware.tensor(rows[own][part]), added)
 
-        self.hardware.map(add, len(chunks))
+        self.hardware.map(add, len(batches))
 
     def draw(
         self,
@@ -139,19 +147,19 @@ class Conditionals:
         return self._map(of_chunk, distributions, factors, power)
 
     def distributions(
-        self, hidden: Tensor, field: int, *, are_alike: bool = False
+        self, states: Tensor, field: int, *, are_alike: bool = False
     ) -> Distributions:
         """If all rows ``are_alike``, the first chunk serves for every one of its size."""
-        chunks = _chunks(len(hidden), self._chunk_rows)
-        own = Distributions(chunks, lambda index: self._distribution(hidden[chunks[index]], field))
+        chunks = _chunks(len(states), self._chunk_rows)
+        own = Distributions(chunks, lambda index: self._distribution(states[chunks[index]], field))
         if not are_alike:
             return own
         first_or_last, last = cache(own.of_chunk), len(chunks) - 1
         return Distributions(chunks, lambda index: first_or_last(last * (index == last)))
 
-    def _distribution(self, hidden: Tensor, field: int) -> Distribution:
+    def _distribution(self, states: Tensor, field: int) -> Distribution:
         mixture, is_number = self.plan.mixture, field in self._class_scores
-        outputs = self._network.outputs(hidden, self._blocks, self._read_outs[field])
+        outputs = self._network.read_states(states, self._blocks, self._read_outs[field])
         class_odds = odds(outputs[: -mixture.n_outputs] if is_number else outputs)
         softmax = class_odds / class_odds.sum(0)
         if not is_number:

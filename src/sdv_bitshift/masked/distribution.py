@@ -76,8 +76,8 @@ def class_probabilities(distributions: Iterable[Distribution]) -> Tensor:
 
 def pick(weights: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
     """Invert each row's distribution: the option that is hit, and how far into it."""
-    above = weights.cumsum(0)
-    wanted = uniforms.clamp(1e-7, 1 - 1e-7) * above[-1]
-    option = (above[:-1] < wanted).sum(0, keepdim=True, dtype=torch.int16).long()
-    overshoot = (above.gather(0, option) - wanted) / weights.gather(0, option).clamp(min=1e-30)
-    return option[0], (1 - overshoot[0]).clamp(0, 1)
+    above = weights.T.contiguous().cumsum(1)  # Thrice as fast as along the first axis.
+    wanted = uniforms.clamp(1e-7, 1 - 1e-7)[:, None] * above[:, -1:]
+    option = torch.searchsorted(above, wanted).clamp_(max=len(weights) - 1)
+    overshoot = (above.gather(1, option) - wanted) / weights.T.gather(1, option).clamp(min=1e-30)
+    return option[:, 0], (1 - overshoot[:, 0]).clamp(0, 1)

@@ -12,6 +12,9 @@ from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.nn.module import Module, Weights
 
 _GATED = "embedding", "read_out"
+_NORM_EPSILON = 1e-5
+
+Block = tuple[Tensor, Tensor, Tensor]
 
 
 class ReadOut(NamedTuple):
@@ -59,9 +62,32 @@ class Network(Module):
         """Features ``(n_rows, n_features)``, zero where masked, to ``(n_outputs, n_rows)``."""
         start, embedding, direct = (own.to(self.dtype) for own in self._outer_weights())
         read_out = ReadOut(direct, None, self.layers["read_out_bias"][:, None])
-        return self.outputs(torch.addmm(start, features, embedding), self.blocks(), read_out)
+        return self._outputs(torch.addmm(start, features, embedding), self.blocks(), read_out)
 
-    def blocks(self) -> list[tuple[Tensor, Tensor, Tensor]]:
+    def state_embedding(self) -> Tensor:
+        """The start, and then each feature's row of what a sampler adds up: a row's *state*.
+
+        In float32, the first block's product stands beside the embedding, so that it is not made
+        anew for each field. In bfloat16, a product costs less than reading the wider state would.
+        """
+        embedding = torch.cat([self.layers["start"][None], self.layers["embedding"]])
+        if self.dtype != torch.float32:
+            return embedding
+        centred = embedding - embedding.mean(dim=1, keepdim=True)
+        return torch.cat([embedding, centred @ self.layers["blocks"][0].T], dim=1)
+
+    def read_states(self, states: Tensor, blocks: list[Block], read_out: ReadOut) -> Tensor:
+        """To ``(n_outputs, n_rows)``."""
+        if self.dtype != torch.float32:
+            return self._outputs(states.to(self.dtype), blocks, read_out)
+        hidden, products = states.tensor_split([width := len(self.layers["start"])], dim=1)
+        # The norm is linear but for this scale. torch's own variance is as slow as the product.
+        variances = hidden.norm(dim=1).square_().div_(width) - hidden.mean(dim=1).square_()
+        scales = variances.clamp_(min=0).add_(_NORM_EPSILON).rsqrt_()[:, None]
+        first = torch.addcmul(self.layers["block_biases"][0], products, scales)
+        return self._outputs(hidden, blocks, read_out, first)
+
+    def blocks(self) -> list[Block]:
         """Each block's matrices and bias, in the precision of products."""
         matrices, biases = (
             self.layers[name].to(self.dtype).unbind() for name in ("blocks", "block_biases")
@@ -73,14 +99,16 @@ class Network(Module):
         folded = direct @ self.layers["blocks"][-1].T
         return ReadOut(direct.to(self.dtype), folded.to(self.dtype), bias)
 
-    def outputs(
-        self, hidden: Tensor, blocks: list[tuple[Tensor, Tensor, Tensor]], read_out: ReadOut
+    def _outputs(
+        self, hidden: Tensor, blocks: list[Block], read_out: ReadOut, first: Tensor | None = None
     ) -> Tensor:
-        """Embedded rows ``(n_rows, width)`` to ``(n_outputs, n_rows)``, in float32."""
-        hidden = hidden.to(self.dtype)
+        """In float32. ``first`` is what the first block activates, if that is known."""
         for number, (up, down, bias) in enumerate(blocks, start=1):
-            normed = functional.layer_norm(hidden, hidden.shape[1:])
-            inner = self.activate(functional.linear(normed, up, bias))
+            if first is None or number > 1:
+                normed = functional.layer_norm(hidden, hidden.shape[1:], eps=_NORM_EPSILON)
+                inner = self.activate(functional.linear(normed, up, bias))
+            else:
+                inner = self.activate(first)
             if number < len(blocks) or read_out.folded is None:
                 hidden = torch.addmm(hidden, inner, down)
         products = read_out.direct @ hidden.T

@@ -49,7 +49,7 @@ class Proposal:
         """What the combinations of links must lie in."""
         self._tilts: dict[int, Floats] = {}
         """Further factors on the classes of some fields."""
-        self._hidden = conditionals.blank(n_rows)
+        self._states = conditionals.blank(n_rows)
         self._give(given)
 
     def turns(self) -> Iterator[int]:
@@ -91,9 +91,9 @@ class Proposal:
         return is_whole & np.isnan(self.cells[earlier]).all(axis=0)
 
     def distributions(self, field: int, rows: Ints) -> Distributions:
-        is_all = len(rows) == len(self._hidden)
-        hidden = self._hidden if is_all else self._hidden[self._conditionals.hardware.tensor(rows)]
-        return self._conditionals.distributions(hidden, field, are_alike=not self.known)
+        is_all = len(rows) == len(self._states)
+        states = self._states if is_all else self._states[self._conditionals.hardware.tensor(rows)]
+        return self._conditionals.distributions(states, field, are_alike=not self.known)
 
     def classes(self, field: int) -> Ints:
         """Of a field that is known."""
@@ -235,5 +235,5 @@ class Proposal:
 
     def _reveal(self, fields: list[int]) -> None:
         for field in fields:
-            self._conditionals.reveal(self._hidden, field, self.cells[field])
+            self._conditionals.reveal(self._states, field, self.cells[field])
         self._rows.reveal(fields)

@@ -24,7 +24,7 @@ class Prediction(NamedTuple):
 
 def predictions(conditionals: Conditionals, table: RealRows, rows: Ints) -> Iterator[Prediction]:
     """For each field that some row draws. Links are left out: their counts are exact."""
-    plan, hidden = conditionals.plan, conditionals.blank(len(rows))
+    plan, states = conditionals.plan, conditionals.blank(len(rows))
     layout, known, fresh = plan.layout, list[int](), plan.layout.context
     cells = table.cells(range(len(layout.fields)), rows)
     classes = np.array(
@@ -33,10 +33,10 @@ def predictions(conditionals: Conditionals, table: RealRows, rows: Ints) -> Iter
     solved = layout.solved_rows(cells.__getitem__)
     for field in plan.order:
         for earlier in (f for f in fresh if f not in known):
-            conditionals.reveal(hidden, earlier, cells[earlier])
+            conditionals.reveal(states, earlier, cells[earlier])
             known.append(earlier)
         is_drawn = (classes[field] >= 0) & ~solved.get(field, np.False_)
         if field not in layout.combinations and is_drawn.any():
-            probabilities = class_probabilities(conditionals.distributions(hidden, field)).cpu()
+            probabilities = class_probabilities(conditionals.distributions(states, field)).cpu()
             yield Prediction(field, is_drawn, probabilities.numpy()[is_drawn], classes, known[:])
         fresh = plan.revealed_with(field)

@@ -91,7 +91,7 @@ class Candidates(Proposal):
         """Go on with these rows alone, as free rows would."""
         self.cells = self._rows.cells = self.cells[:, rows]
         self.valid, self._classes, self._tilts = self.valid[rows], {}, {}
-        self._hidden = self._hidden[self._conditionals.hardware.tensor(rows)]
+        self._states = self._states[self._conditionals.hardware.tensor(rows)]
         for field in self._remaining if self.valid.any() else ():
             self.unmask(field)
         return self.cells, self.valid
@@ -150,20 +150,20 @@ class Candidates(Proposal):
     def _log_p(self) -> Floats:
         """Of the known fields, each given those that come before it in a free row."""
         conditionals, layout, n_rows = self._conditionals, self._layout, len(self.valid)
-        hidden, logs = conditionals.blank(n_rows), np.zeros(n_rows)
+        states, logs = conditionals.blank(n_rows), np.zeros(n_rows)
         solved, known, differences = layout.solved_rows(self.cells.__getitem__), set[int](), {}
         fresh = [field for field in self.known if self._turns[field] < 0]
         for field in self._prefix():
             for earlier in sorted(set(fresh) - known):
-                conditionals.reveal(hidden, earlier, self.cells[earlier])
+                conditionals.reveal(states, earlier, self.cells[earlier])
             known.update(fresh)
             is_drawn = ~solved.get(field, np.zeros(n_rows, dtype=bool))
             if len(rows := np.flatnonzero(is_drawn & self._are_rounded(field))):
-                logs[rows] += self._log_rounded(hidden, field, rows, known)
+                logs[rows] += self._log_rounded(states, field, rows, known)
                 logs[rows] += self._log_slopes(field)[rows]
                 is_drawn[rows] = False
             if len(rows := np.flatnonzero(is_drawn)):
-                own = hidden if is_drawn.all() else hidden[conditionals.hardware.tensor(rows)]
+                own = states if is_drawn.all() else states[conditionals.hardware.tensor(rows)]
                 distributions = conditionals.distributions(own, field)
                 factors = self._weights(field, rows, known, {})
                 logs[rows] += self._score(distributions, field, rows, known, factors, 1.0)
@@ -198,7 +198,7 @@ class Candidates(Proposal):
         is_residual = isinstance(derived, Residual) and {field, derived.column} <= {*layout.numbers}
         return ~(np.isnan(self.cells[field]) | self._drawn.get(field, False)) & is_residual
 
-    def _log_rounded(self, hidden: Tensor, field: int, rows: Ints, known: set[int]) -> Floats:
+    def _log_rounded(self, states: Tensor, field: int, rows: Ints, known: set[int]) -> Floats:
         """The log density of such a residual, over all that would round to the same value."""
         layout, conditionals, cells = self._layout, self._conditionals, self.cells[field, rows]
         derived, codec = layout.derived[field], layout.numbers[field]
@@ -208,7 +208,7 @@ class Candidates(Proposal):
             step /= self.cells[derived.column, rows]
         step = step.clip(min=_FINEST_STEP * codec.spread)
         chances = conditionals.chances(
-            conditionals.distributions(hidden[conditionals.hardware.tensor(rows)], field),
+            conditionals.distributions(states[conditionals.hardware.tensor(rows)], field),
             field,
             codec.ranks_of(cells - step / 2, cells + step / 2),
             self._weights(field, rows, known, {}),

@@ -11,8 +11,8 @@ from sdv_bitshift.sampling.conditions import accept_incomplete, find_unlawful
 from sdv_bitshift.sampling.ranges import Marginal, Ranges, are_in_ranges
 from sdv_bitshift.table.layout import Layout
 
-_MAX_BATCH_ROWS, _MAX_BATCH_CELLS = 400_000, 20_000_000
-"""These bound a proposal's memory: about 200 MB of hidden states, and 160 MB of cells."""
+_MAX_BATCH_ROWS, _MAX_BATCH_CELLS = 150_000, 20_000_000
+"""These bound a proposal's memory: about 200 MB of states, and 160 MB of cells."""
 MIN_RETRY_ROWS = 2_000
 """Proposing this many rows takes hardly longer than proposing one."""
 _STRICT_ROUNDS = 4
