@@ -59,7 +59,8 @@ class PartialRows:
         for column, equations in self._solvable(fresh, fresh).items():
             cells = self._before.setdefault(column, self.cells[column].copy())[rows]
             for equation in equations:
-                cells = np.where(np.isnan(cells), self.solve(equation, column, rows), cells)
+                is_open = np.isnan(cells)
+                cells[is_open] = self.solve(equation, column, rows[is_open])
             self.cells[column, rows] = cells
             is_solved = ~np.isnan(cells) & np.isnan(self._before[column][rows])
             is_possible[is_solved] &= self._is_possible(column, fresh, rows[is_solved])
@@ -100,9 +101,10 @@ class PartialRows:
             cells = codec.redraw(cells, derived.reach(own[0], cells), uniforms)
             # Halves would all round to even.
             nudged = layout.round(column, cells + (uniforms - 0.5) * _NUDGE * codec.resolution)
-            is_half = np.abs(nudged - layout.round(column, cells)) > codec.resolution / 2
-            cells = np.where(is_half, nudged, cells)
-        cells = layout.round(column, cells)
+            cells = layout.round(column, cells)
+            cells = np.where(np.abs(nudged - cells) > codec.resolution / 2, nudged, cells)
+        else:
+            cells = layout.round(column, cells)
         # A common value must come back to its last digit, which arithmetic on floats just misses.
         own[index] = nearest = codec.nearest_points(cells)
         is_common = np.isclose(nearest, cells, rtol=1e-12, atol=0)

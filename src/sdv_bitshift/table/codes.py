@@ -42,3 +42,12 @@ def join_all(columns: Sequence[Ints]) -> Ints:
             size = len(distinct)
         joined, size = joined * n_codes + codes, size * n_codes
     return pd.factorize(joined)[0]
+
+
+def find_twins(codes: Ints, most: int) -> tuple[Ints, Ints]:
+    """Up to so many pairs of rows that have equal codes, spread evenly over all such rows."""
+    # Small integers sort by radix, many times faster.
+    order = np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), kind="stable")
+    seats = np.flatnonzero(np.diff(codes[order]) == 0)
+    seats = seats[:: len(seats) // most + 1]
+    return order[seats], order[seats + 1]

@@ -136,6 +136,10 @@ class Tally:
     def cells(self) -> Floats:
         return self.values[self.codes]
 
+    def held_only_by(self, rows: Flags) -> Flags:
+        """Whether no other row has each value."""
+        return np.bincount(self.codes[~rows], minlength=len(self.values)) == 0
+
 
 @dataclass(frozen=True)
 class RealRows:

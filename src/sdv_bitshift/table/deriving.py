@@ -12,10 +12,10 @@ from sdv_bitshift.table.fields.field import Column, DatePart, Derived, Residual,
 from sdv_bitshift.table.fields.grids import find_grids, is_on, round_units
 from sdv_bitshift.table.fields.number_codec import NumberCodec
 from sdv_bitshift.table.formulas.relations import Relation
+from sdv_bitshift.table.hot_deck import reassign
 from sdv_bitshift.table.rules.date_parts import MAX_DAYS, Calendar, telling_parts
 from sdv_bitshift.table.rules.dependence import MAX_ROWS, follows_others
 from sdv_bitshift.table.rules.roundness import Rounding
-from sdv_bitshift.table.withholding import reassign
 
 _SPECIAL_DAY_MULTIPLE = 5
 """A date with this many times the usual rows, such as a default, must not be moved."""

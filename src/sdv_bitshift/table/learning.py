@@ -20,11 +20,12 @@ from sdv_bitshift.table.fields.number_codec import NumberCodec
 from sdv_bitshift.table.fields.profiles import learn_profiles, summary
 from sdv_bitshift.table.formats.format import Format
 from sdv_bitshift.table.formats.reading import ColumnSpec
+from sdv_bitshift.table.hot_deck import reassign
 from sdv_bitshift.table.layout import Layout
 from sdv_bitshift.table.reading import read_table
 from sdv_bitshift.table.rules.discovery import Findings, discover
 from sdv_bitshift.table.rules.links import Link, combination_weights
-from sdv_bitshift.table.withholding import merged, reassign, withheld_by_links
+from sdv_bitshift.table.withholding import merged, withheld_by_links
 
 _CONTEXT_BINS, _CONTEXT_SPIKE_SHARE = 24, 0.1
 """A column that is never drawn needs classes only for its ramps and its absent pairs. A code for

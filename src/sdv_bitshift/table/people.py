@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sdv_bitshift.arrays import Ints
-from sdv_bitshift.table.codes import join_all
+from sdv_bitshift.table.codes import find_twins, join_all
 from sdv_bitshift.table.counts import MIN_IDENTITIES, Identities
 from sdv_bitshift.table.formats.made_up.kinds import (
     MIN_OWNERS,
@@ -100,11 +100,9 @@ class People:
     def stays_with_rows(self, name: str) -> bool:
         """Whether rows with one value also share a value that few others have, as a salary."""
         codes = self._codes[name]
-        order = np.argsort(codes, kind="stable")
-        pairs = np.flatnonzero((np.diff(codes[order]) == 0) & (codes[order][1:] > 0))
-        pairs = pairs[:: len(pairs) // _COMPARED_PAIRS + 1]
-        first, second = order[pairs], order[pairs + 1]
-        return len(pairs) > 0 and any(
+        rows = np.flatnonzero(codes)
+        first, second = (rows[own] for own in find_twins(codes[rows], _COMPARED_PAIRS))
+        return len(first) > 0 and any(
             (other[first] == other[second]).mean()
             > 0.9
             > 2 * (other[first] == other[second[::-1]]).mean()

@@ -15,8 +15,9 @@ from sdv_bitshift.table.fields.grids import round_units
 from sdv_bitshift.table.fields.pieces import find_pieces
 from sdv_bitshift.table.formats.format import Format
 from sdv_bitshift.table.formats.reading import MODELLED_SDTYPES, ColumnError
+from sdv_bitshift.table.hot_deck import find_donors
 from sdv_bitshift.table.reading import read_table
-from sdv_bitshift.table.withholding import Withheld, find_donors
+from sdv_bitshift.table.withholding import Withheld
 
 
 class Protection:

@@ -1,5 +1,7 @@
 """Round numbers and lattices: the grids that a column's values lie on, each at its own share."""
 
+from collections.abc import Iterable, Iterator, Sequence
+
 import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats
@@ -67,9 +69,9 @@ def find_grids(values: Floats, identities: Floats, units: list[float]) -> Floats
             # What was round before a conversion is every tenth site.
             candidates += [(step, offset), *((10 * step, offset + n * step) for n in range(10))]
     grids, values, identities = [(finest, 0.0)], values[::stride], identities[::stride]
-    sizes = {grid: _size(values, grid, finest) for grid in candidates}
+    sizes = dict(zip(candidates, _sizes(values, candidates, finest), strict=True))
     sizes = {g: size for g, size in sizes.items() if identities @ (size > 0) >= 2 * MIN_IDENTITIES}
-    mixed = np.ones(len(values))
+    mixed, likelihoods = np.ones(len(values)), np.ones((1, len(values)))
     while sizes and len(grids) < _MAX_GRIDS:
         shares = np.array([0.01, 0.03, 0.1, 0.3, 0.6, 0.9, 0.999])[:, None]
         gains = {
@@ -79,21 +81,14 @@ def find_grids(values: Floats, identities: Floats, units: list[float]) -> Floats
         if gains[best] < _MIN_EVIDENCE:
             break
         grids.append(best)
-        likelihoods = np.array(
-            [np.ones(len(values)), *(_size(values, g, finest) for g in grids[1:])]
-        )
-        mixed = (
-            _mix(likelihoods, identities, np.zeros(len(values), dtype=np.int64))[:, 0] @ likelihoods
-        )
-        del sizes[best]
+        likelihoods = np.vstack([likelihoods, sizes.pop(best)])
+        mixed = _mix(likelihoods, identities, np.zeros(len(values), np.int64))[:, 0] @ likelihoods
     return np.array(grids)
 
 
 def grid_shares(grids: Floats, values: Floats, identities: Floats, intervals: np.ndarray) -> Floats:
     """``(n_intervals, n_grids)``: the share of each interval's values that each grid made."""
-    likelihoods = np.array(
-        [np.ones(len(values)), *(_size(values, g, grids[0, 0]) for g in grids[1:])]
-    )
+    likelihoods = np.array([np.ones(len(values)), *_sizes(values, grids[1:], grids[0, 0])])
     overall = _mix(likelihoods, identities, np.zeros_like(intervals))
     return _mix(likelihoods, identities, intervals, _PRIOR_IDENTITIES * overall).T
 
@@ -124,12 +119,14 @@ def site_values(numbers: Floats, steps: Floats, offsets: Floats) -> Floats:
         return np.where(is_fraction, numbers / per_unit, numbers * steps) + offsets
 
 
-def _size(values: Floats, grid: tuple[float, float], finest: float) -> Floats:
-    """How much likelier each value is under this grid than under the finest."""
-    unit: Floats | float = finest or _RELATIVE_TOLERANCE * (np.median(np.abs(values)) or 1.0)
-    if not finest and are_single(values):
-        unit = np.spacing(np.abs(values).astype(np.float32)).clip(unit, grid[0]).astype(np.float64)
-    return is_on(values, grid[0], grid[1], finest) * grid[0] / unit
+def _sizes(values: Floats, grids: Iterable[Sequence[float]], finest: float) -> Iterator[Floats]:
+    """For each grid, how much likelier each value is under it than under the finest."""
+    unit = finest or _RELATIVE_TOLERANCE * (np.median(np.abs(values)) or 1.0)
+    is_single = not finest and are_single(values)
+    spacing = np.spacing(np.abs(values).astype(np.float32)) if is_single else np.zeros(1)
+    for step, offset in grids:
+        units = np.maximum(np.minimum(spacing.astype(np.float64), step), unit)
+        yield is_on(values, step, offset, finest) * step / units
 
 
 def _mix(

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sdv_bitshift.arrays import Floats, Ints
+from sdv_bitshift.table.codes import find_twins
 from sdv_bitshift.table.formulas.candidates import Candidates
 from sdv_bitshift.table.rounding import simplest
 from sdv_bitshift.table.rules.evidence import Evidence
@@ -81,11 +82,9 @@ class Rates:
 
 def _variances_left(logs: Floats, codes: Ints) -> Floats:
     """Of each column between rows with one code, the share that its ratio to each other has."""
-    order = np.argsort(codes, kind="stable")
-    twins = np.flatnonzero(np.diff(codes[order]) == 0)
-    twins = twins[:: len(twins) // _SCREENING_PAIRS + 1]
+    first, second = find_twins(codes, _SCREENING_PAIRS)
     with np.errstate(all="ignore"):
-        steps = logs[:, order[twins]] - logs[:, order[twins + 1]]
+        steps = logs[:, first] - logs[:, second]
         is_there = np.isfinite(steps)
         steps = np.where(is_there, steps, 0)
         squares = steps**2 @ is_there.T.astype(np.float64)

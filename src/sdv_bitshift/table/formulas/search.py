@@ -164,7 +164,7 @@ def _with_rounder(formula: Formula, cells: Floats) -> list[Formula]:
     reaches = _ROUNDING_BIAS * np.abs(formula.factors)
     ends = zip(formula.factors - reaches, formula.factors + reaches, strict=True)
     factors = np.array([simplest(low, high) for low, high in ends])
-    lost = formula.value(cells) - replace(formula, factors=factors).value(cells)
+    lost = replace(formula, factors=formula.factors - factors, constant=0).value(cells)
     constant = formula.constant + float(np.nanmean(lost))
     constant *= min(abs(constant), abs(formula.constant)) > formula.tolerance / 2
     constant = simplest(constant - formula.tolerance / 20, constant + formula.tolerance / 20)

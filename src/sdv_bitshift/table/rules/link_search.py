@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
-from sdv_bitshift.table.codes import join, join_all
+from sdv_bitshift.table.codes import find_twins, join, join_all
 from sdv_bitshift.table.counts import MIN_IDENTITIES, MIN_SHARED
 from sdv_bitshift.table.fields.codec import MAX_CLASSES
 from sdv_bitshift.table.rules.evidence import Evidence
@@ -120,16 +120,13 @@ class LinkSearch:
 
     def _attracted(self, codes: Ints, own: list[int]) -> dict[int, float]:
         """The columns in which rows with equal ``codes`` agree far more often than others do."""
-        codes = codes[:_SCREENING_ROWS]
-        order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
-        twins = np.flatnonzero(np.diff(codes[order]) == 0)
-        twins = twins[:: len(twins) // _SCREENING_PAIRS + 1]
-        if not len(twins):
+        first, second = find_twins(codes[:_SCREENING_ROWS], _SCREENING_PAIRS)
+        if not len(first):
             return {}
-        agreement: Floats = (self._head[:, order[twins]] == self._head[:, order[twins + 1]]).mean(1)
+        agreement: Floats = (self._head[:, first] == self._head[:, second]).mean(1)
         pull = (agreement - self._chance) / (1 - self._chance + 1e-12)
         is_clear = agreement - self._chance > 4 * np.sqrt(
-            self._chance * (1 - self._chance) / len(twins)
+            self._chance * (1 - self._chance) / len(first)
         )
         is_strong = is_clear & (agreement > 1.5 * self._chance)
         chosen = np.flatnonzero((is_strong | (pull > 0.8)) & ~np.isin(self._columns, own))
@@ -212,8 +209,8 @@ class LinkSearch:
     def _keeps_values(self, group: _Group, member: _Group) -> bool:
         """Whether the member's common values would survive, as an airline of rare aircraft."""
         tally = self._evidence.tallies[member.columns[0]]
-        is_erased = np.bincount(member.codes, ~group.is_withheld, len(tally.rows)) == 0
-        shares = tally.rows * (is_erased & (tally.identities >= _COMMON_HOLDERS)) / tally.rows.sum()
+        is_lost = tally.held_only_by(group.is_withheld) & (tally.identities >= _COMMON_HOLDERS)
+        shares = tally.rows * is_lost / tally.rows.sum()
         return bool(shares.max() <= _ERASED_OF_ONE and shares.sum() <= _ERASED)
 
     def _fits_chain(self, columns: list[int]) -> bool:
