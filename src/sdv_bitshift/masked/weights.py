@@ -19,6 +19,7 @@ from sdv_bitshift.table.layout import Layout
 
 N_BINS = 10
 """Enough to fix a mean rank."""
+_PROBING_ROWS = 10_000
 _LEAST_LIFT = 0.05
 """So that a head which knows little of the row rules no part of a range out."""
 _FINEST_STEP = 0.01
@@ -175,12 +176,20 @@ class Candidates(Proposal):
         for field, difference in differences.items():
             logs += difference * layout.codecs[field].log_densities(self.cells[field])
             if isinstance(layout.derived.get(field), Roundness):
-                # A number that was drawn ahead is as round as its column is, by chance.
-                shares = layout.codecs[field].class_shares[self.classes(field)]
-                logs -= difference * np.log(shares)
+                logs -= difference * np.log(self._chances_of_roundness(field))
             if field not in self._given and difference.max() > 0:
                 logs += (difference > 0) * self._log_slopes(field)
         return logs
+
+    def _chances_of_roundness(self, field: int) -> Floats:
+        """That a number which was drawn ahead, in its class, is as round as it is."""
+        layout, column = self._layout, self._layout.derived[field].column
+        codec, cells = layout.numbers[column], np.full((len(self.cells), _PROBING_ROWS), np.nan)
+        cells[column] = layout.round(column, codec.quantiles(self._rng.random(_PROBING_ROWS)))
+        kinds = layout.codecs[field].classes(layout.derive(field, cells))
+        counts = np.ones((len(codec.class_shares), len(layout.codecs[field].class_shares)))
+        np.add.at(counts, (codec.classes(cells[column]), kinds), 1)
+        return (counts / counts.sum(1, keepdims=True))[self.classes(column), self.classes(field)]
 
     def _log_chance_ties(self, field: int) -> Floats | float:
         """A given number that happens to be tied is certain: per unit, one over its step."""
@@ -219,8 +228,8 @@ class Candidates(Proposal):
         return np.log(np.maximum(chances / step, least))
 
     def _log_slopes(self, field: int) -> Floats:
-        """The Jacobian of a number that was solved from what it helps to give."""
-        return np.nan_to_num(np.log(self._slopes(field)))
+        """The Jacobian of a number that was solved from what it helps to give. A gap has none."""
+        return np.nan_to_num(np.log(self._slopes(field))) * ~np.isnan(self.cells[field])
 
     def _slopes(self, field: int) -> Floats:
         """By the chain rule, down to a column that was given or drawn. NaN where there is none."""
