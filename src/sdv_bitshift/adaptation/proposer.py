@@ -7,11 +7,11 @@ from sklearn.metrics import pairwise_distances_argmin
 
 from sdv_bitshift.adaptation.conditions import Filter
 from sdv_bitshift.adaptation.domain import Adaptation
-from sdv_bitshift.adaptation.source_rows import deal, draw_given
+from sdv_bitshift.adaptation.source_rows import draw_given
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.sampling.loop import Given, Leniency, Report, sample_cells
 from sdv_bitshift.sampling.ranges import Ranges
-from sdv_bitshift.table.codes import find_indices, sorted_codes
+from sdv_bitshift.table.codes import deal, find_indices, sorted_codes
 from sdv_bitshift.table.draws import even_uniforms, repeat_by
 
 _TEMPLATES = 2_000

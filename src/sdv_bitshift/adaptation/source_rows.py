@@ -1,14 +1,13 @@
 """New rows from the source model that have certain values."""
 
 import numpy as np
-import pandas as pd
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.model import MaskedModel
 from sdv_bitshift.nn.device import Hardware
 from sdv_bitshift.sampling.conditions import find_unlawful
 from sdv_bitshift.sampling.loop import MIN_RETRY_ROWS, Given, Leniency, retry
-from sdv_bitshift.table.codes import join_all, sorted_codes
+from sdv_bitshift.table.codes import deal, join_all, sorted_codes
 
 _LEAST_YIELD = 0.2
 """Where fewer of the free rows have the wanted values, importance sampling costs less."""
@@ -68,14 +67,3 @@ def find_matches(n_rows: int, wanted: Given, cells: Floats) -> Ints:
     codes = [sorted_codes(np.append(values, cells[c]))[0] for c, values in wanted.items()]
     keys = join_all([np.zeros(n_rows + cells.shape[1], dtype=np.int64), *codes])
     return deal(keys[:n_rows], keys[n_rows:])
-
-
-def deal(wanted: Ints, held: Ints) -> Ints:
-    """For each wanted key, its own index among those that hold it, or -1 once they run out."""
-
-    n_rows = max(len(wanted), len(held))
-
-    def numbered(keys: Ints) -> pd.Index:
-        return pd.Index(pd.Series(keys).groupby(keys).cumcount() + keys * n_rows)
-
-    return numbered(held).get_indexer(numbered(wanted))

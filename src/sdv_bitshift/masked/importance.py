@@ -20,6 +20,7 @@ from scipy.special import softmax
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.corrections import Corrections
+from sdv_bitshift.masked.matching import Matcher
 from sdv_bitshift.masked.plan import Plan
 from sdv_bitshift.masked.weights import Candidates, class_bins
 from sdv_bitshift.sampling.loop import MIN_RETRY_ROWS, Given, Report
@@ -44,6 +45,9 @@ _TILT_PRIOR = 10
 """Effective rows. A class that is expected in fewer is hardly tilted."""
 _BALANCING_ROUNDS = 6
 """More would rank candidates by their bins alone."""
+_CHEAP_YIELD, _LOWEST_YIELD = 0.3, 0.03
+"""Matching costs less than weights where this share of the free rows is of use. Down to the
+second, it is still better than poor weights."""
 _MAX_HELD_ROWS = 60_000
 """Bounds the memory that the candidates' distributions take, to about 100 MB."""
 
@@ -73,8 +77,8 @@ class _Steering(NamedTuple):
     ranges_first: bool
     per_row: float
     """The candidates for each wanted row."""
-    effective_rows: float = 0.0
-    """What those are worth."""
+    effective_rows: float = np.inf
+    """What those are worth, where a pilot run has measured it."""
     cost: float = 1.0
     """As a share of what can be afforded."""
 
@@ -86,14 +90,28 @@ class ImportanceSampler:
     ranges: Ranges
     rng: np.random.Generator
 
-    def propose(self, given: Given, n_rows: int, report: Report) -> tuple[Floats, Flags]:
+    def propose(
+        self, given: Given, n_rows: int, report: Report, matcher: Matcher | None = None
+    ) -> tuple[Floats, Flags]:
+        """The ``matcher`` serves first where weights would rest on few effective candidates."""
         codes = [pd.factorize(own)[0] + 1 for own in given.values()]
         groups = join_all([np.zeros(n_rows, dtype=np.int64), *codes])
         cells = np.empty((len(self.conditionals.plan.layout.fields), n_rows))
         valid = np.empty(n_rows, dtype=bool)
-        for all_rows, steering in self._parts(given, groups):
+
+        def unmatched(rows: Ints, least_yield: float) -> Ints:
+            if not (matcher and given and len(rows)):
+                return rows
+            own = {field: values[rows] for field, values in given.items()}
+            cells[:, rows], valid[rows] = matcher(own, least_yield)
+            report(valid[rows].sum())
+            return rows[~valid[rows]]
+
+        for all_rows, steering in self._parts(given, groups, unmatched):
+            if steering.effective_rows < 1:
+                all_rows = unmatched(all_rows, _LOWEST_YIELD)
             n_parts = int(len(all_rows) * steering.per_row) // _MAX_HELD_ROWS + 1
-            for rows in np.array_split(all_rows, n_parts):
+            for rows in filter(len, np.array_split(all_rows, n_parts)):
                 repeated = np.resize(rows, max(int(steering.per_row * len(rows)), MIN_RETRY_ROWS))
                 candidates = self._candidates(given, repeated, steering.tilts)
                 logs = candidates.weigh(ranges_first=steering.ranges_first)
@@ -105,7 +123,9 @@ class ImportanceSampler:
                 report(len(rows))
         return cells, valid
 
-    def _parts(self, given: Given, groups: Ints) -> Iterator[tuple[Ints, _Steering]]:
+    def _parts(
+        self, given: Given, groups: Ints, unmatched: Callable[[Ints, float], Ints]
+    ) -> Iterator[tuple[Ints, _Steering]]:
         """Rows in the order of their groups."""
         # More groups than this would spend longer on pilot runs than on their rows.
         least = max(_LEAST_PILOTED, min(len(groups) / 20, _PILOT_ROWS))
@@ -116,14 +136,19 @@ class ImportanceSampler:
             if self.ranges and tried[0].effective_rows < 1:
                 tried.append(self._pilot(given, rows[:1], ranges_first=False))
             yield rows, min(tried, key=lambda own: (own.cost, -own.effective_rows))
-        left = np.flatnonzero(~is_piloted[groups])
+        left = unmatched(np.flatnonzero(~is_piloted[groups]), _CHEAP_YIELD)
         left = left[np.argsort(groups[left], kind="stable")]
         per_row, strata = self._affordable(given, ranges_first=True), self._strata(given, left)
         is_large = np.bincount(strata) >= max(least, len(groups) / _MAX_STRATA)
         for stratum in np.flatnonzero(is_large):
             examples = self.rng.choice(rows := left[strata == stratum], _PILOT_CONDITIONS)
-            tilts = self._pilot(given, examples, ranges_first=True).tilts
-            yield rows, _Steering(tilts, True, per_row)
+            pilot = self._pilot(given, examples, ranges_first=True)
+            yield (
+                rows,
+                _Steering(
+                    pilot.tilts, True, per_row, pilot.effective_rows * per_row / pilot.per_row
+                ),
+            )
         if len(rows := left[~is_large[strata]]):
             yield rows, _Steering({}, True, per_row)
 

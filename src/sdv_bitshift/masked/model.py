@@ -13,6 +13,7 @@ from sdv_bitshift.masked.corrections import Corrections
 from sdv_bitshift.masked.heads import MixtureHead
 from sdv_bitshift.masked.importance import ImportanceSampler, needs_weights
 from sdv_bitshift.masked.imputation import Imputer
+from sdv_bitshift.masked.matching import Matcher
 from sdv_bitshift.masked.network import Network
 from sdv_bitshift.masked.outcomes import Outcome, OutcomeSampler
 from sdv_bitshift.masked.plan import Plan
@@ -54,16 +55,13 @@ class MaskedModel(Saved, kind="masked model"):
             with hardware.isolated(training=False):
                 conditionals = self.conditionals(hardware)
                 is_weighed = is_narrow or needs_weights(conditionals.plan, given)
+                network = conditionals, self.corrections
                 if leniency == Leniency.STRICT and is_weighed:
-                    sampler = ImportanceSampler(conditionals, self.corrections, ranges or {}, rng)
-                    return sampler.propose(given, len(rows), report)
-                made = Proposal(conditionals, self.corrections, given, len(rows), rng, leniency)
-                for field in made.turns():
-                    made.unmask(field)
-                    if leniency != Leniency.FORCED and not made.valid.any():
-                        break
-                    report(len(rows) / len(self.order))
-            return made.cells, made.valid
+                    sampler = ImportanceSampler(*network, ranges or {}, rng)
+                    # There are no free rows of a model whose context must be given.
+                    matcher = None if self.layout.context else Matcher(*network, ranges or {}, rng)
+                    return sampler.propose(given, len(rows), report, matcher)
+                return Proposal(*network, given, len(rows), rng, leniency).complete(report)
 
         return propose
 

@@ -10,7 +10,7 @@ from sdv_bitshift.masked.combinations import combinations_within, draw_combinati
 from sdv_bitshift.masked.conditionals import Conditionals
 from sdv_bitshift.masked.corrections import Corrections
 from sdv_bitshift.masked.distribution import Distributions
-from sdv_bitshift.sampling.loop import Given, Leniency, retry
+from sdv_bitshift.sampling.loop import Given, Leniency, Report, retry
 from sdv_bitshift.sampling.partial_rows import PartialRows
 from sdv_bitshift.sampling.ranges import Ranges
 from sdv_bitshift.table.codes import join_all
@@ -69,6 +69,15 @@ class Proposal:
                     yield other
             if field not in known:
                 yield field
+
+    def complete(self, report: Report = float) -> tuple[Floats, Flags]:
+        """Unmask every field, unless no row is valid any more."""
+        for field in self.turns():
+            self.unmask(field)
+            if not (self._is_forced or self.valid.any()):
+                break
+            report(len(self.valid) / len(self._conditionals.plan.order))
+        return self.cells, self.valid
 
     def open_rows(self, field: int) -> Ints:
         """The rows in which the field is drawn, and not solved."""

@@ -51,3 +51,13 @@ def find_twins(codes: Ints, most: int) -> tuple[Ints, Ints]:
     seats = np.flatnonzero(np.diff(codes[order]) == 0)
     seats = seats[:: len(seats) // most + 1]
     return order[seats], order[seats + 1]
+
+
+def deal(wanted: Ints, held: Ints) -> Ints:
+    """For each wanted key, its own index among those that hold it, or -1 once they run out."""
+    n_rows = max(len(wanted), len(held))
+
+    def numbered(keys: Ints) -> pd.Index:
+        return pd.Index(pd.Series(keys).groupby(keys).cumcount() + keys * n_rows)
+
+    return numbered(held).get_indexer(numbered(wanted))
