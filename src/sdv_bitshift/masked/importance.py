@@ -45,6 +45,8 @@ _TILT_PRIOR = 10
 """Effective rows. A class that is expected in fewer is hardly tilted."""
 _BALANCING_ROUNDS = 6
 """More would rank candidates by their bins alone."""
+_EXACT_COST = 1.4
+"""As a share of what can be afforded: about five whole rows."""
 _CHEAP_YIELD, _LOWEST_YIELD = 0.3, 0.03
 """Matching costs less than weights where this share of the free rows is of use. Down to the
 second, it is still better than poor weights."""
@@ -107,7 +109,9 @@ class ImportanceSampler:
             report(valid[rows].sum())
             return rows[~valid[rows]]
 
-        for all_rows, steering in self._parts(given, groups, unmatched):
+        for all_rows, steering in self._parts(
+            given, groups, unmatched(np.arange(n_rows), _CHEAP_YIELD)
+        ):
             if steering.effective_rows < 1:
                 all_rows = unmatched(all_rows, _LOWEST_YIELD)
             n_parts = int(len(all_rows) * steering.per_row) // _MAX_HELD_ROWS + 1
@@ -123,23 +127,23 @@ class ImportanceSampler:
                 report(len(rows))
         return cells, valid
 
-    def _parts(
-        self, given: Given, groups: Ints, unmatched: Callable[[Ints, float], Ints]
-    ) -> Iterator[tuple[Ints, _Steering]]:
-        """Rows in the order of their groups."""
+    def _parts(self, given: Given, groups: Ints, left: Ints) -> Iterator[tuple[Ints, _Steering]]:
+        """The rows that are ``left``, in the order of their groups."""
         # More groups than this would spend longer on pilot runs than on their rows.
-        least = max(_LEAST_PILOTED, min(len(groups) / 20, _PILOT_ROWS))
-        is_piloted = np.bincount(groups) >= least
+        least = max(_LEAST_PILOTED, min(len(left) / 20, _PILOT_ROWS))
+        is_piloted = np.bincount(groups[left]) >= least
         for group in np.flatnonzero(is_piloted):
-            rows = np.flatnonzero(groups == group)
+            rows = left[groups[left] == group]
             tried = [self._pilot(given, rows[:1], ranges_first=True)]
-            if self.ranges and tried[0].effective_rows < 1:
+            if self._has_solved_ranges() or (self.ranges and tried[0].effective_rows < 1):
                 tried.append(self._pilot(given, rows[:1], ranges_first=False))
+                # A solved column's weights leave out its redraws. Drawn in turn, it needs none.
+                tried = tried[1:] if tried[1].cost <= _EXACT_COST else tried
             yield rows, min(tried, key=lambda own: (own.cost, -own.effective_rows))
-        left = unmatched(np.flatnonzero(~is_piloted[groups]), _CHEAP_YIELD)
+        left = left[~is_piloted[groups[left]]]
         left = left[np.argsort(groups[left], kind="stable")]
         per_row, strata = self._affordable(given, ranges_first=True), self._strata(given, left)
-        is_large = np.bincount(strata) >= max(least, len(groups) / _MAX_STRATA)
+        is_large = np.bincount(strata) >= max(least, len(left) / _MAX_STRATA)
         for stratum in np.flatnonzero(is_large):
             examples = self.rng.choice(rows := left[strata == stratum], _PILOT_CONDITIONS)
             pilot = self._pilot(given, examples, ranges_first=True)

@@ -9,6 +9,7 @@ from sdv_bitshift.arrays import Features, Floats, Ints
 from sdv_bitshift.masked.heads import MixtureHead
 from sdv_bitshift.masked.order import find_needs
 from sdv_bitshift.table.layout import Layout
+from sdv_bitshift.table.rules.rule import Rule
 
 
 class Plan:
@@ -38,7 +39,7 @@ class Plan:
         return np.hstack([is_known[:, None], described])
 
     def order_given(self, given: Collection[int]) -> list[int]:
-        """The order, with what exact formulas need first if the columns that they give are given.
+        """The order, with what formulas need first if the columns that they give are given.
 
         Each such formula is solved for its finest source, which then counts as given in turn.
         """
@@ -51,16 +52,18 @@ class Plan:
                     visit(source)
                 order.update(dict.fromkeys([*layout.leading_to(column), column]))
 
-        exact = [
-            rule for rule in layout.rules if rule.is_equation and rule.columns[-1] in self.order
-        ]
-        for rule in sorted(exact, key=lambda rule: -self.order.index(rule.columns[-1])):
+        def can_absorb(rule: Rule, column: int) -> bool:
+            if rule.columns[0] in layout.derived:
+                return layout.pins_down(rule.columns[0], column)
+            return (
+                column in layout.numbers and rule.can_solve(column) and layout.solves(rule, column)
+            )
+
+        equations = [rule for rule in layout.equations if rule.columns[-1] in self.order]
+        for rule in sorted(equations, key=lambda rule: -self.order.index(rule.columns[-1])):
             unknown = [c for c in rule.sources if c in layout.unlinked - fixed]
-            solvable = [
-                c
-                for c in unknown
-                if c in layout.numbers and rule.can_solve(c) and layout.solves(rule, c)
-            ]
+            is_choice = len(unknown) > 1 or rule.columns[0] not in layout.derived
+            solvable = [c for c in unknown if is_choice and can_absorb(rule, c)]
             if rule.columns[-1] in fixed and solvable:
                 fixed.add(last := max(solvable, key=lambda c: layout.numbers[c].entropy))
                 for source in unknown:
