@@ -107,6 +107,32 @@ def test_a_range_of_a_tied_column_keeps_the_tie_where_its_source_has_a_near_form
     assert tied[1] == pytest.approx(tied[0], abs=0.05)
 
 
+def test_a_given_column_is_tied_as_often_as_in_free_rows_beside_a_formula_in_logarithms():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"billed": rng.lognormal(7, 1, 2_000).round()})
+    table["paid"] = (table.billed * rng.lognormal(-0.3, 0.3, 2_000).clip(max=1)).round()
+    synthesizer = fitted(table, epochs=30)
+    free = synthesizer.sample(20_000)["t"].query("3_000 <= paid <= 4_000")
+    for rows in (given(synthesizer, 1_000, paid=own) for own in (slice(3_000, 4_000), 3_500)):
+        tied = [(part.paid == part.billed).mean() for part in (rows, free)]
+        assert tied[0] == pytest.approx(tied[1], abs=0.07)
+
+
+def test_rows_for_their_own_totals_are_like_the_free_rows_that_had_those():
+    rng = np.random.default_rng(0)
+    services = pd.DataFrame(rng.random((2_000, 6)) < 0.4, columns=list("abcdef"))
+    table = services.assign(months=rng.integers(1, 70, 2_000))
+    table["monthly"] = (services @ [40, 25, 10, 10, 5, 5] + rng.normal(20, 1, 2_000)).round(2)
+    table["total"] = (table.monthly * table.months * rng.lognormal(0, 0.03, 2_000)).round(2)
+    synthesizer = fitted(table)
+    free = synthesizer.sample(10_000)["t"].query("total > 3_000")
+    rows = synthesizer.sample_remaining_columns(free[["total"]])["t"]
+    assert (rows[services.columns].mean() - free[services.columns].mean()).abs().max() < 0.04
+    scatters = [(part.total / part.monthly / part.months).std() for part in (rows, free)]
+    assert scatters[0] == pytest.approx(scatters[1], rel=0.15)
+    assert not rows.duplicated().any()
+
+
 def test_ranges_of_every_kind(synthesizer):
     start, stop = pd.Timestamp("2021-03-01"), pd.Timestamp("2021-03-08")
     rows = given(synthesizer, joined=pd.Interval(start, stop, "left"))

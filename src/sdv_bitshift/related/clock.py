@@ -11,6 +11,7 @@ from sdv_bitshift.related.histories import Histories
 from sdv_bitshift.saving.plain import Saved
 from sdv_bitshift.table.counts import MIN_IDENTITIES, Tally
 from sdv_bitshift.table.fields.grids import finest_step, round_units
+from sdv_bitshift.table.rules import date_functions
 from sdv_bitshift.table.rules.terms import FUNCTIONS
 
 _MONTH = 31
@@ -83,7 +84,7 @@ class Clock(Saved, kind="clock"):
             times = _along(times, np.arange(len(self.grid), dtype=np.float64), self.grid)
         if self.month_shift is not None:
             months, days = np.divmod(times + 1e-9, _MONTH)
-            first, after = _first_day(months), _first_day(months + 1)
+            first, after = date_functions.first_day(months), date_functions.first_day(months + 1)
             times = np.minimum(first + days // 1, after - 1) + days % 1 - self.month_shift
         elif len(self.week):
             passed = np.append(0, self.week.cumsum())
@@ -98,8 +99,8 @@ class Clock(Saved, kind="clock"):
     def _calendar(self, times: Floats) -> Floats:
         if self.month_shift is not None:
             times = times + self.month_shift
-            months = (FUNCTIONS["year"](times) - 1970) * 12 + FUNCTIONS["month"](times) - 1
-            return months * _MONTH + times - _first_day(months)
+            months = date_functions.months(times)
+            return months * _MONTH + times - date_functions.first_day(months)
         if len(self.week):
             weeks, days = np.divmod(times - _MONDAY, 7)
             passed = np.append(0, self.week.cumsum())
@@ -155,10 +156,6 @@ def _along(points: Floats, knots: Floats, values: Floats) -> Floats:
     usual = np.quantile(np.diff(values), 0.5, method="lower")
     slope = usual / np.quantile(np.diff(knots), 0.5, method="lower")
     return np.interp(points, knots, values) + beyond * slope
-
-
-def _first_day(months: Floats) -> Floats:
-    return FUNCTIONS["date"](1970 + months // 12, months % 12 + 1, 1)
 
 
 def _entropy(gaps: Floats) -> float:

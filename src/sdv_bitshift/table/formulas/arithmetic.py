@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from sdv_bitshift.table.formats.format import Format
 from sdv_bitshift.table.formulas.candidates import Candidates
 from sdv_bitshift.table.formulas.rates import Rates
 from sdv_bitshift.table.formulas.relations import Relation
+from sdv_bitshift.table.formulas.screens import comparisons
 from sdv_bitshift.table.formulas.search import FEW_VALUES, FormulaSearch
 from sdv_bitshift.table.formulas.subgroups import Subgroups
 from sdv_bitshift.table.rounding import roundest
@@ -20,6 +22,8 @@ from sdv_bitshift.table.rules.terms import Term
 
 _MAX_ROWS = 1_500
 """The search reads this many. What it finds exact is then tested on all the evidence."""
+_FEW_LEVELS = 4
+"""Comparisons between columns of so few values are left to links."""
 _ROUNDING_GAIN = 2.0
 """A formula that gains fewer nats is loose, even if coarse rounding could explain that."""
 
@@ -58,7 +62,11 @@ class Arithmetic:
             parts = candidates.date_parts(column)
             terms += [Term([column], "weekday"), *parts] if parts else []
         labels = [c for c, tally in enumerate(tallies) if 1 < len(tally.values) <= MAX_BANDS]
-        bands = find_bands(self._evidence, terms, [c for c in labels if c not in self.solved])
+        labels = [c for c in labels if c not in self.solved]
+        terms += [Term([*pair], "difference") for pair in combinations(candidates.dates[::-1], 2)]
+        numbers = [c for c in candidates.columns if len(candidates.values[c]) > _FEW_LEVELS]
+        terms += comparisons(candidates.cells, sorted({*numbers} - {*candidates.dates}), labels)
+        bands = find_bands(self._evidence, terms, labels)
         # A month beside a day and a year is better used to give the date, even if hours apart.
         bands = [b for b in bands if not (b.term.is_column and b.columns[-1] in self._date_columns)]
         return rules + list(filter(self._search.add, bands))

@@ -10,6 +10,7 @@ import numpy as np
 from sdv_bitshift.arrays import Flags, Floats
 from sdv_bitshift.table.fields.grids import finest_step, round_units
 from sdv_bitshift.table.formulas.regression import Pool, fit, term_cost
+from sdv_bitshift.table.formulas.screens import calendar_steps, shares
 from sdv_bitshift.table.rounding import significant_digits
 from sdv_bitshift.table.rules.formula import Formula
 from sdv_bitshift.table.rules.terms import MINUTES_PER_DAY, Term
@@ -95,6 +96,8 @@ class Candidates:
         few = [c for c in dict.fromkeys(c for _, c in sorted(ranked)) if self.measures[c] != "date"]
         if least_left > _MOST_VARIANCE_LEFT / 2 or not (few := few[:_MAX_FACTOR_COLUMNS]):
             return
+        if terms := list(shares(self.cells, column, few)):
+            yield from self._search(Pool(terms, self.cells), target, banned, rows)
         yield from self._search(Pool(_mixed_terms(few), self.cells), target, banned, rows)
 
     def is_promising(self, column: int, banned: set[int], rows: Flags) -> bool:
@@ -156,7 +159,10 @@ class Candidates:
             terms = [pool.terms[index] for index in chosen]
             key = (
                 rows.tobytes(),
-                *((t.function, *t.columns, None, *t.powers) for t in [target, *terms]),
+                *(
+                    (t.function, *t.columns, None, *t.powers, *t.constants)
+                    for t in [target, *terms]
+                ),
             )
             if key not in self._found:
                 cost = term_cost(int(rows.sum()), len(pool.terms))
@@ -191,7 +197,8 @@ class Candidates:
         for pair in combinations(self.dates, 2):
             ordered = sorted(pair, key=lambda column: self.values[column].mean())
             terms += [Term(ordered, function) for function in ("years_between", "months_between")]
-        return Pool(terms, self.cells)
+        numbers = [column for column in self.columns if column not in self.dates]
+        return Pool([*terms, *calendar_steps(self.cells, self.dates, numbers)], self.cells)
 
     @cached_property
     def _logs(self) -> Pool:

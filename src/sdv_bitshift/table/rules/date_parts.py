@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import rel_entr
 
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.table.counts import RealRows
@@ -14,6 +15,9 @@ from sdv_bitshift.table.rules.terms import FUNCTIONS, MINUTES_PER_DAY
 _YEAR = 365.25
 PERIODS = {"month": _YEAR, "day": 30.0, "weekday": 7.0, "time": 1.0}
 """The days after which each part comes round again."""
+_DAY_COUNTS = "day", "day_or_end", "workday"
+_PLAIN_BONUS = 10.0
+"""In nats. Chance does not make another count look so much better than the plain day."""
 _MIN_PERIODS = 2.5
 """Over a shorter span, the date's own classes show the part."""
 MAX_DAYS = 100_000
@@ -80,28 +84,42 @@ def telling_parts(table: RealRows, column: int, rows: Ints, least_period: float)
     dates = table.cells([column], rows)[0]
     span = np.subtract(*np.quantile(dates, [0.99, 0.01]))
     days = np.floor(dates)
-    every_day = np.arange(*np.quantile(days, [0, 1]) + np.array([0, 1]))[:MAX_DAYS]
-    found, n_days = [], len(np.unique(days))
+    found, distinct = [], np.unique(days)
     for part, period in PERIODS.items():
         # A few days, however many rows they have, are uneven by chance and leave none to move to.
         n_needed = {"month": 24, "day": 24, "weekday": 70, "time": 0}[part]
-        if span < _MIN_PERIODS * period or period > least_period or n_days < n_needed:
+        if span < _MIN_PERIODS * period or period > least_period or len(distinct) < n_needed:
+            continue
+        if part == "day":  # Only a preference among distinct days counts, such as for the first.
+            found += _preferred_days(distinct)
             continue
         if part == "time":
             codes, even = (FUNCTIONS[part](dates) // 60).astype(np.int64), np.ones(24)
         else:
-            codes = FUNCTIONS[part](dates).astype(np.int64)
-            even = np.bincount(FUNCTIONS[part](every_day).astype(np.int64), minlength=32).astype(
-                float
-            )
-        if part == "day":  # Only a preference among distinct days counts, such as for the first.
-            codes = FUNCTIONS[part](np.unique(days)).astype(np.int64)
-        is_constant = part == "time" and not (dates % 1).any()
+            codes, even = FUNCTIONS[part](dates).astype(np.int64), _counts(part, _spanned(days))
         counts = np.bincount(codes, minlength=len(even))
+        is_constant = part == "time" and not (dates % 1).any()
         is_uneven = is_surprising(counts, even / even.sum() * len(codes))
-        if not is_constant and (
-            is_uneven or (part != "day" and follows_others(codes, table, column, rows))
-        ):
+        if not is_constant and (is_uneven or follows_others(codes, table, column, rows)):
             found.append(part)
     # A day of the month and a weekday together leave too few dates to move to.
-    return [part for part in found if part != "weekday" or "day" not in found]
+    return [part for part in found if part != "weekday" or {*_DAY_COUNTS}.isdisjoint(found)]
+
+
+def _preferred_days(days: Floats) -> list[str]:
+    """The way of counting through a month in which these are the most uneven, if they are."""
+    every_day, gains = _spanned(days), {}
+    weights = _counts("weekday", days)[FUNCTIONS["weekday"](every_day).astype(np.int64)]
+    for part in _DAY_COUNTS:
+        counts, even = _counts(part, days), _counts(part, every_day, weights) + 1e-9
+        if is_surprising(counts, expected := even / even.sum() * len(days)):
+            gains[part] = rel_entr(counts, expected).sum() + _PLAIN_BONUS * (part == "day")
+    return sorted(gains, key=gains.__getitem__)[-1:]
+
+
+def _spanned(days: Floats) -> Floats:
+    return np.arange(days.min(), days.max() + 1)[:MAX_DAYS]
+
+
+def _counts(part: str, days: Floats, weights: Floats | None = None) -> Floats:
+    return np.bincount(FUNCTIONS[part](days).astype(np.int64), weights, 32).astype(np.float64)

@@ -80,7 +80,9 @@ class Formula(Rule, kind="formula"):
         known, column = dict(zip(self.columns, cells, strict=True)), self.columns[index]
         if column in self.target.columns:
             values = self.value(known)
-            solved = self.target.invert(values % self.period if self.period else values)
+            solved = self.target.invert(
+                values % self.period if self.period else values, column, known
+            )
         else:
             with np.errstate(all="ignore"):
                 solved = self._solve_source(known, column)
@@ -120,8 +122,8 @@ class Formula(Rule, kind="formula"):
         rest = [index for index in range(len(self.terms)) if index not in own]
         others = replace(self, terms=[self.terms[i] for i in rest], factors=self.factors[rest])
         wanted = self.target(known) - others.value(known)
-        if len(own) == 1 and (term := self.terms[own[0]]).function and len(term.columns) == 1:
-            return term.invert(wanted / self.factors[own[0]])
+        if len(own) == 1 and (term := self.terms[own[0]]).function:
+            return term.invert(wanted / self.factors[own[0]], column, known)
         powers = [self.terms[index].power_of(column) for index in own]
         if not own or np.ptp(powers) != 0:
             return wanted * np.nan
