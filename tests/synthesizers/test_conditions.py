@@ -109,11 +109,11 @@ def test_a_range_of_a_tied_column_keeps_the_tie_where_its_source_has_a_near_form
 
 def test_a_given_column_is_tied_as_often_as_in_free_rows_beside_a_formula_in_logarithms():
     rng = np.random.default_rng(0)
-    table = pd.DataFrame({"billed": rng.lognormal(7, 1, 2_000).round()})
-    table["paid"] = (table.billed * rng.lognormal(-0.3, 0.3, 2_000).clip(max=1)).round()
+    table = pd.DataFrame({"billed": rng.uniform(100, 5_000, 2_000).round()})
+    table["paid"] = (table.billed * rng.uniform(0.02, 2, 2_000).clip(max=1)).round()
     synthesizer = fitted(table, epochs=30)
-    free = synthesizer.sample(20_000)["t"].query("3_000 <= paid <= 4_000")
-    for rows in (given(synthesizer, 1_000, paid=own) for own in (slice(3_000, 4_000), 3_500)):
+    free = synthesizer.sample(20_000)["t"].query("1_000 <= paid <= 1_400")
+    for rows in (given(synthesizer, 1_000, paid=own) for own in (slice(1_000, 1_400), 1_200)):
         tied = [(part.paid == part.billed).mean() for part in (rows, free)]
         assert tied[0] == pytest.approx(tied[1], abs=0.07)
 
@@ -131,6 +131,16 @@ def test_rows_for_their_own_totals_are_like_the_free_rows_that_had_those():
     scatters = [(part.total / part.monthly / part.months).std() for part in (rows, free)]
     assert scatters[0] == pytest.approx(scatters[1], rel=0.15)
     assert not rows.duplicated().any()
+
+
+def test_a_range_of_a_product_does_not_favour_the_quantities_that_divide_most_totals():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"price": rng.lognormal(3, 0.8, 2_000).round(2)})
+    table["quantity"] = rng.integers(1, 9, 2_000)
+    synthesizer = fitted(table.assign(total=(table.price * table.quantity).round(2)), epochs=10)
+    free = synthesizer.sample(30_000)["t"].query("100 <= total <= 130")
+    rows = given(synthesizer, 3_000, total=slice(100, 130))
+    assert rows.quantity.mean() == pytest.approx(free.quantity.mean(), abs=0.2)
 
 
 def test_ranges_of_every_kind(synthesizer):

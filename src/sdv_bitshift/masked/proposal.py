@@ -155,8 +155,11 @@ class Proposal:
             elif len(drawn := rows[is_open[rows]]):
                 self._draw(field, drawn, ready or self.distributions(field, drawn))
             is_settled[rows] = partial.settle(fresh, rows)
-            is_good = is_settled[rows] & partial.solve_ahead(fresh, rows)
-            return is_good | ~is_open[rows] | ~self.valid[rows]
+            is_possible = partial.solve_ahead(fresh, rows)
+            if self._ranges and partial.solves_back(fresh):
+                # Drawing again would favour those values of a range that few sources lead to.
+                self.valid[rows] &= is_possible
+            return is_settled[rows] & is_possible | ~is_open[rows] | ~self.valid[rows]
 
         # What stays impossible further on is judged when its own turn comes.
         failed = retry(np.arange(len(self.valid)), attempt, _REDRAWS)

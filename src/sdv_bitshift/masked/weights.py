@@ -240,6 +240,9 @@ class Candidates(Proposal):
                 before, step = equation.solve(cells, index), layout.numbers[target].resolution
                 cells[-1] += step
                 own = np.abs(equation.solve(cells, index) - before) / step
+                if equation.columns[0] not in layout.derived:
+                    # No value of an exact formula stands for less than one step of its source.
+                    own = own.clip(min=layout.numbers[field].resolution / step)
                 if target not in self._given:
                     own *= np.where(self._drawn.get(target, False), 1, self._slopes(target))
                 slopes = np.where(np.isnan(slopes) & (own > 0), own, slopes)

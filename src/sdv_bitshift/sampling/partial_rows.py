@@ -66,6 +66,11 @@ class PartialRows:
             is_possible[is_solved] &= self._is_possible(column, fresh, rows[is_solved])
         return is_possible
 
+    def solves_back(self, fresh: list[int]) -> bool:
+        """Whether these fields solve a source from the column that it helps to give."""
+        solvable = self._solvable(fresh, fresh).items()
+        return any(own.columns[-1] != column for column, found in solvable for own in found)
+
     def _is_possible(self, column: int, fresh: list[int], rows: Ints) -> Flags:
         """Whether a solved column keeps the rules, as do the columns that it solves in turn."""
         layout, cells = self._layout, self.cells[column, rows]
