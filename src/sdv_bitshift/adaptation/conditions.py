@@ -5,12 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from sdv_bitshift.adaptation.domain import Adaptation
-from sdv_bitshift.adaptation.source_rows import find_matches
 from sdv_bitshift.adaptation.steering import Steering
 from sdv_bitshift.arrays import Flags, Floats, Ints
 from sdv_bitshift.sampling.loop import MIN_RETRY_ROWS, Given, Report
 from sdv_bitshift.sampling.ranges import Range, Ranges, are_in_ranges
-from sdv_bitshift.table.codes import join_all, sorted_codes
+from sdv_bitshift.table.codes import deal, join_all, sorted_codes
 
 _COMMON_SHARE = 0.25
 """Filtering costs less than steering where this many of the free rows meet a condition."""
@@ -45,7 +44,9 @@ class Filter:
             while len(left):
                 drawn = draw(size := min(size, _RARE_ROWS))
                 drawn = drawn[:, are_in_ranges(drawn, self._ranges)]
-                matches = find_matches(len(left), {c: own[left] for c, own in given.items()}, drawn)
+                matches = _find_matches(
+                    len(left), {c: own[left] for c, own in given.items()}, drawn
+                )
                 found, left = left[matches >= 0], left[matches < 0]
                 cells[:, found], is_found[found] = drawn[:, matches[matches >= 0]], True
                 self._report(len(found))
@@ -75,3 +76,10 @@ class Filter:
         if free_yield >= _COMMON_SHARE or self._domain.overlap < _LEAST_OVERLAP:
             return False
         return free_yield < self._domain.overlap / 2
+
+
+def _find_matches(n_rows: int, wanted: Given, cells: Floats) -> Ints:
+    """For each wanted row, its own index among the rows that match, or -1 once they run out."""
+    codes = [sorted_codes(np.append(values, cells[c]))[0] for c, values in wanted.items()]
+    keys = join_all([np.zeros(n_rows + cells.shape[1], dtype=np.int64), *codes])
+    return deal(keys[:n_rows], keys[n_rows:])

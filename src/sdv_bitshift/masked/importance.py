@@ -33,8 +33,8 @@ _PASSES, _LEFT_BY_PILOTS = 4.4, 0.8
 """A row can afford candidates that cost this many whole rows, or this share after pilot runs."""
 _SURPLUS, _MAX_CANDIDATES = 1.4, 12
 """Within that, a row gets this many effective ones, from no more than so many."""
-_LEAST_EFFECTIVE = 0.5
-"""For a row, whatever they cost: with fewer, the rows would be wrong."""
+_LEAST_EFFECTIVE, _POOR_EFFECTIVE = 0.5, 0.45
+"""For a row, whatever they cost: with fewer than the second, the rows would be wrong."""
 _PILOT_ROWS, _LEAST_PILOTED = 2_000, 300
 """Fewer rows than the second of these get plenty of candidates for the price of a pilot run."""
 _PILOT_CONDITIONS, _MAX_STRATA, _NUMBER_STRATA = 100, 12, 3
@@ -106,13 +106,13 @@ class ImportanceSampler:
                 return rows
             own = {field: values[rows] for field, values in given.items()}
             cells[:, rows], valid[rows] = matcher(own, least_yield)
-            report(valid[rows].sum())
+            report(int(valid[rows].sum()))
             return rows[~valid[rows]]
 
         for all_rows, steering in self._parts(
             given, groups, unmatched(np.arange(n_rows), _CHEAP_YIELD)
         ):
-            if steering.effective_rows < 1:
+            if steering.effective_rows < (1 if self._are_solved(given) else _POOR_EFFECTIVE):
                 all_rows = unmatched(all_rows, _LOWEST_YIELD)
             n_parts = int(len(all_rows) * steering.per_row) // _MAX_HELD_ROWS + 1
             for rows in filter(len, np.array_split(all_rows, n_parts)):
@@ -135,9 +135,9 @@ class ImportanceSampler:
         for group in np.flatnonzero(is_piloted):
             rows = left[groups[left] == group]
             tried = [self._pilot(given, rows[:1], ranges_first=True)]
-            if self._has_solved_ranges() or (self.ranges and tried[0].effective_rows < 1):
+            if self._are_solved(self.ranges) or (self.ranges and tried[0].effective_rows < 1):
                 tried.append(self._pilot(given, rows[:1], ranges_first=False))
-                # A solved column's weights leave out its redraws. Drawn in turn, it needs none.
+                # A solved column's weights are approximate. Drawn in turn, it needs none.
                 tried = tried[1:] if tried[1].cost <= _EXACT_COST else tried
             yield rows, min(tried, key=lambda own: (own.cost, -own.effective_rows))
         left = left[~is_piloted[groups[left]]]
@@ -184,7 +184,8 @@ class ImportanceSampler:
             weights *= np.isfinite(logs)
             weights /= weights.sum()
             share, hit_rate = 1 / (weights @ weights) / _PILOT_ROWS, np.isfinite(logs).mean()
-            if not ranges_first and self._has_solved_ranges():
+            # Drawn in turn, such a column just hits or misses. Tilts would lose the rare hits.
+            if not ranges_first and self._are_solved(self.ranges):
                 break
             # A few huge weights say which way to go, but not how far.
             weights = weights.clip(max=1 / _PILOT_ROWS**0.5)
@@ -205,10 +206,10 @@ class ImportanceSampler:
         needed = max(_SURPLUS / hit_rate, _LEAST_EFFECTIVE / share)
         return min(max(min(_SURPLUS / share, affordable), needed), _MAX_CANDIDATES)
 
-    def _has_solved_ranges(self) -> bool:
-        """Drawn in turn, such a column just hits or misses. Tilts would lose the rare hits."""
+    def _are_solved(self, columns: Collection[int]) -> bool:
+        """Whether an equation gives any of them."""
         layout = self.conditionals.plan.layout
-        return any(e.columns[-1] in self.ranges and not e.moves for e in layout.equations)
+        return any(e.columns[-1] in columns and not e.moves for e in layout.equations)
 
     def _tilt(self, classes: Ints, odds: np.ndarray, weights: Floats, share: float) -> Floats:
         rows = repeat_by(weights, len(weights), self.rng)
