@@ -143,6 +143,17 @@ def test_a_range_of_a_product_does_not_favour_the_quantities_that_divide_most_to
     assert rows.quantity.mean() == pytest.approx(free.quantity.mean(), abs=0.2)
 
 
+@pytest.mark.parametrize("has_weekday", [False, True])
+def test_rows_for_their_own_dates_follow_the_weekdays_of_those(has_weekday):
+    rng = np.random.default_rng(0)
+    dates = pd.Timestamp("1990-01-01") + pd.to_timedelta(rng.integers(0, 10_000, 1_500), "D")
+    table = pd.DataFrame({"amount": rng.normal(size=1_500), "date": dates})
+    table["is_closed"] = (dates.weekday >= 5) ^ (rng.random(1_500) < 0.03)
+    table = table.assign(weekday=dates.day_name()) if has_weekday else table
+    rows = fitted(table, epochs=40).sample_remaining_columns(table[["date"]])["t"]
+    assert (rows.is_closed == (dates.weekday >= 5)).mean() > 0.9
+
+
 def test_ranges_of_every_kind(synthesizer):
     start, stop = pd.Timestamp("2021-03-01"), pd.Timestamp("2021-03-08")
     rows = given(synthesizer, joined=pd.Interval(start, stop, "left"))

@@ -16,9 +16,12 @@ from sdv_bitshift.masked.proposal import Proposal
 from sdv_bitshift.sampling.loop import MIN_RETRY_ROWS, Given
 from sdv_bitshift.sampling.ranges import Ranges, are_in_ranges
 from sdv_bitshift.table.codes import deal, join_all, sorted_codes
+from sdv_bitshift.table.fields.grids import is_on
 
 _WIDTHS = 0.0, 0.04, 0.16
 """In normal scores, of the bins in which numbers match. The widest adds 0.4% to a variance."""
+_MAX_MOVE = 0.7
+"""In normal scores, of any column that has to follow the given values."""
 _MAX_MISFITS = 0.1
 """If more near rows cannot take the values, as where a price must divide a total, those that can
 are not typical."""
@@ -67,7 +70,9 @@ class Matcher:
         if len(near := np.flatnonzero(np.isfinite(widths) & ~is_found)):
             network = self.conditionals, self.corrections
             copies = _Copies(cells[:, near], *network, _of_rows(given, near), len(near), self.rng)
-            cells[:, near], valid = copies.complete()
+            made, valid = copies.complete()
+            valid &= self._are_near(made, cells[:, near])
+            cells[:, near] = made
             is_found[near] = valid & (1 - valid.mean() <= _MAX_MISFITS)
         return cells, is_found
 
@@ -76,7 +81,26 @@ class Matcher:
         if not (width and column in layout.unlinked and (codec := layout.numbers.get(column))):
             return sorted_codes(cells)[0]
         steps = np.where(codec.covers(cells), codec.scores(codec.ranks(cells)) // width, np.nan)
-        return join_all([sorted_codes(steps)[0], codec.classes(cells) + 1])
+        keys = [sorted_codes(steps)[0], codec.classes(cells) + 1]
+        # Other columns may follow a date's weekday or a number's roundness, and near ones differ.
+        keys += [is_on(cells, *grid) * 1 for grid in codec.flagged_grids]
+        for field in (f for f in layout.leading_to(column) if layout.derived[f].equation.moves):
+            alone = np.full((len(layout.fields), len(cells)), np.nan)
+            alone[column] = cells
+            keys.append(layout.codecs[field].classes(layout.derive(field, alone)) + 1)
+        return join_all(keys)
+
+    def _are_near(self, made: Floats, templates: Floats) -> Flags:
+        """Whether the columns that rules have changed still suit the others."""
+        layout, are_near = self.conditionals.plan.layout, np.ones(made.shape[1], dtype=bool)
+        for column in range(len(layout.columns)):
+            pair, codec = np.array([made[column], templates[column]]), layout.numbers.get(column)
+            if codec:
+                pair = np.where(
+                    np.isnan(pair), np.nan, [codec.scores(codec.ranks(c)) for c in pair]
+                )
+            are_near &= np.isclose(*pair, 0, _MAX_MOVE * bool(codec), equal_nan=True)
+        return are_near
 
 
 class _Copies(Proposal):
