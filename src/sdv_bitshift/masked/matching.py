@@ -99,7 +99,7 @@ class Matcher:
                 pair = np.where(
                     np.isnan(pair), np.nan, [codec.scores(codec.ranks(c)) for c in pair]
                 )
-            are_near &= np.isclose(*pair, 0, _MAX_MOVE * bool(codec), equal_nan=True)
+            are_near &= np.isclose(pair[0], pair[1], 0, _MAX_MOVE * bool(codec), equal_nan=True)
         return are_near
 
 
